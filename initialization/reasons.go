@@ -1,0 +1,29 @@
+package initialization
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+const (
+	// ReasonUninitialized is the reason with which a GET of a pending object is answered.
+	ReasonUninitialized metav1.StatusReason = "Uninitialized"
+	// ReasonLoadingConfiguration refuses a create while the server cannot tell which initializers apply. Retry it.
+	ReasonLoadingConfiguration metav1.StatusReason = "LoadingConfiguration"
+)
+
+// Test for these with k8s.io/apimachinery/pkg/api/errors.HasStatusCause.
+// Where a cause concerns one initializer, its Field is that initializer's name.
+const (
+	// CauseUninitialized means that the object is, or until its withdrawal was, still waiting.
+	CauseUninitialized metav1.CauseType = "Uninitialized"
+	// CauseWithdrawn means that a generateName object was removed because its creator stopped waiting.
+	CauseWithdrawn metav1.CauseType = "Withdrawn"
+	// CauseRejected means that an initializer failed the object.
+	CauseRejected metav1.CauseType = "InitializerRejected"
+	// CauseTimedOut means that a step ran out of time under failurePolicy Fail.
+	CauseTimedOut metav1.CauseType = "InitializerTimedOut"
+	// CauseDeleted means that someone deleted the object while its create was held.
+	CauseDeleted metav1.CauseType = "DeletedWhileInitializing"
+	// CauseConfigurationPending means that the configuration has not loaded yet.
+	CauseConfigurationPending metav1.CauseType = "InitializerConfigurationPending"
+	// CauseConfigurationFailure means that the last attempt to load the configuration failed.
+	CauseConfigurationFailure metav1.CauseType = "InitializerConfigurationFailure"
+)

@@ -1,0 +1,109 @@
+package initialization
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/internal/metadata"
+)
+
+const (
+	// Annotation holds a pending object's State as JSON.
+	Annotation = "vestibule.dev/initializers"
+	// Label holds the name of the initializer whose turn it is. An object is pending while it has this label.
+	Label = "vestibule.dev/pending"
+	// CleanupFinalizerPrefix, followed by an initializer's name, is a finalizer that the server
+	// removes at the reveal. It holds the object only if that fails or is deleted while pending.
+	CleanupFinalizerPrefix = "cleanup.vestibule.dev/"
+
+	// MaxSteps is the most steps that one object can have, done and pending together.
+	MaxSteps = 32
+	// MaxMessageBytes is the longest progress message.
+	MaxMessageBytes = 1024
+	// MaxResultBytes is the largest result, as JSON.
+	MaxResultBytes = 8192
+)
+
+// State is how far a pending object has come. Clients write the names in Pending,
+// Message and Result, and echo Token. The server restores everything else.
+type State struct {
+	// Pending lists the steps to come. The first, the head, is running.
+	Pending []Step `json:"pending"`
+	// Message is the head's progress, for people.
+	Message string `json:"message,omitempty"`
+	// Result is set once the object has failed. It is final.
+	Result *metav1.Status `json:"result,omitempty"`
+	// Token identifies this step of this object.
+	Token string `json:"token,omitempty"`
+
+	// Started is when the head's turn began.
+	Started time.Time `json:"started,omitzero"`
+	// Deadline is when the head's turn ends.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Expired is set when the head has timed out under Ignore, until the server has skipped it.
+	Expired bool `json:"expired,omitempty"`
+	// Done lists the finished steps in order.
+	Done []DoneStep `json:"done,omitempty"`
+
+	// Creator is the user who created the object.
+	Creator authenticationv1.UserInfo `json:"creator,omitzero"`
+	// Version is the API version in which the object was created.
+	Version string `json:"version,omitempty"`
+	// Explicit is set when the creator supplied the list, so that the reveal adds no configured step.
+	Explicit bool `json:"explicit,omitempty"`
+	// Finalizers came with the create. The server drops them if the object is never revealed.
+	Finalizers []string `json:"finalizers,omitempty"`
+}
+
+// Step is one initializer's turn, with its policy as it stood when the step was added.
+type Step struct {
+	Name           string                                    `json:"name"`
+	TimeoutSeconds int32                                     `json:"timeoutSeconds,omitempty"`
+	FailurePolicy  admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+	Subjects       []rbacv1.Subject                          `json:"subjects,omitempty"`
+}
+
+// DoneStep is a finished step.
+type DoneStep struct {
+	Name     string    `json:"name"`
+	Started  time.Time `json:"started"`
+	Finished time.Time `json:"finished"`
+	// Skipped is set when the step timed out under Ignore.
+	Skipped bool `json:"skipped,omitempty"`
+}
+
+// Head returns the name of the initializer whose turn it is, or "" if there is none.
+func (s *State) Head() string {
+	if s == nil || len(s.Pending) == 0 {
+		return ""
+	}
+	return s.Pending[0].Name
+}
+
+// IsPending reports whether obj is still hidden.
+func IsPending(obj metav1.Object) bool {
+	_, pending := metadata.Label(obj, Label)
+	return pending
+}
+
+// Read returns the state of a pending object, and nil for one that is not pending.
+func Read(obj metav1.Object) (*State, error) {
+	if !IsPending(obj) {
+		return nil, nil
+	}
+	text, _ := metadata.Annotation(obj, Annotation)
+	state := &State{}
+	if err := json.Unmarshal([]byte(text), state); err != nil {
+		return nil, fmt.Errorf("annotation %s is unreadable: %w", Annotation, err)
+	}
+	if len(state.Pending) == 0 {
+		return nil, fmt.Errorf("annotation %s lists no pending step", Annotation)
+	}
+	return state, nil
+}

@@ -1,0 +1,165 @@
+// Package hostapi watches resources of a host that may lack them or forbid them.
+//
+// An informer built on a [Resource] syncs as empty while the host does not serve the API,
+// and fills when the API appears. While the host forbids it, [Resource.Refusal] says which
+// permission is missing, so that its users can fail closed with a useful message.
+package hostapi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// RetryInterval is the pause after a failed call. A reflector's own backoff grows to a minute,
+	// and writes are refused for all of that time.
+	RetryInterval = time.Second
+	// DiscoveryInterval is how often discovery is asked for an absent API.
+	DiscoveryInterval = 5 * time.Second
+)
+
+// Client is the part of a typed or dynamic client that a Resource needs. L is a pointer to its list type.
+type Client[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Resource is a cache.ListerWatcher for one resource of the host.
+type Resource struct {
+	*cache.ListWatch
+
+	resource  schema.GroupVersionResource
+	discovery rest.Interface
+	warn      sync.Once
+	absent    atomic.Bool
+	refused   atomic.Pointer[string] // the forbidden verb
+}
+
+// NewResource returns a Resource that reads through client. Discovery is the REST client of a discovery client.
+func NewResource[T any, L interface {
+	*T
+	runtime.Object
+}](resource schema.GroupVersionResource, discovery rest.Interface, client Client[L]) *Resource {
+	r := &Resource{resource: resource, discovery: discovery}
+	r.ListWatch = &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			var list L
+			err := r.retry(ctx, "list", func() (err error) {
+				list, err = client.List(ctx, options)
+				absent := IsAbsent(ctx, discovery, resource, err)
+				if r.absent.Store(absent); absent {
+					r.warn.Do(func() { WarnAbsent(ctx, resource) })
+					r.refused.Store(nil)
+					list, err = new(T), nil
+				}
+				return err
+			})
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watcher watch.Interface, err error) {
+			if r.absent.Load() {
+				return nil, r.awaitAPI(ctx)
+			}
+			err = r.retry(ctx, "watch", func() (err error) {
+				watcher, err = client.Watch(ctx, options)
+				return err
+			})
+			return watcher, err
+		},
+	}
+	return r
+}
+
+// IsWatchListSemanticsUnSupported makes a reflector start with a list, which is where absence is found out.
+func (*Resource) IsWatchListSemanticsUnSupported() bool { return true }
+
+// Refusal returns an error that names the missing permission while the host forbids the resource, and otherwise nil.
+func (r *Resource) Refusal() error {
+	verb := r.refused.Load()
+	if verb == nil {
+		return nil
+	}
+	return Forbidden(*verb, r.resource)
+}
+
+// retry calls the host until it succeeds, or fails in a way that the reflector has to handle.
+func (r *Resource) retry(ctx context.Context, verb string, call func() error) error {
+	logged := false
+	return wait.PollUntilContextCancel(ctx, RetryInterval, true, func(ctx context.Context) (bool, error) {
+		err := call()
+		switch {
+		case err == nil:
+			if refused := r.refused.Load(); refused != nil && (*refused == verb || verb == "watch") {
+				r.refused.Store(nil)
+			}
+			return true, nil
+		case apierrors.IsResourceExpired(err), apierrors.IsGone(err),
+			apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge),
+			verb == "watch" && apierrors.IsNotFound(err):
+			return false, err
+		case apierrors.IsForbidden(err):
+			r.refused.Store(&verb)
+		}
+		if !logged && ctx.Err() == nil {
+			logged = true
+			klog.FromContext(ctx).Error(err, "Cannot read from the host; retrying", "verb", verb, "resource", r.resource.GroupResource())
+		}
+		return false, nil
+	})
+}
+
+// awaitAPI returns, once the API is served, the error that makes a reflector list again.
+func (r *Resource) awaitAPI(ctx context.Context) error {
+	_ = wait.PollUntilContextCancel(ctx, DiscoveryInterval, false, func(ctx context.Context) (bool, error) {
+		served, _ := isServed(ctx, r.discovery, r.resource)
+		return served, nil
+	})
+	return apierrors.NewResourceExpired("the resource has to be listed again")
+}
+
+// IsAbsent reports whether a list failed with listErr because the host does not serve the resource.
+// Authorization comes before routing, so a 403 can mean that too. Only discovery can tell, and a failed discovery is not absence.
+func IsAbsent(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource, listErr error) bool {
+	if !apierrors.IsNotFound(listErr) && !apierrors.IsForbidden(listErr) {
+		return false
+	}
+	served, err := isServed(ctx, discovery, resource)
+	return err == nil && !served
+}
+
+func isServed(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource) (bool, error) {
+	prefix := "/apis"
+	if resource.Group == "" {
+		prefix = "/api"
+	}
+	list := &metav1.APIResourceList{}
+	err := discovery.Get().AbsPath(prefix, resource.Group, resource.Version).Do(ctx).Into(list)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), err
+}
+
+// Forbidden returns the error that tells an operator which permission the server lacks.
+func Forbidden(verb string, resource schema.GroupVersionResource) error {
+	return fmt.Errorf("the host forbids this server to %s %s; grant its account list and watch on that resource", verb, resource.GroupResource())
+}
+
+// WarnAbsent logs that the host does not serve resource.
+func WarnAbsent(ctx context.Context, resource schema.GroupVersionResource) {
+	klog.FromContext(ctx).Info("The host does not serve this API; it counts as empty until it appears", "resource", resource.GroupResource(), "version", resource.Version)
+}

@@ -1,0 +1,52 @@
+package manifest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func TestDecode(t *testing.T) {
+	type settings struct {
+		Path  string   `json:"path"`
+		Names []string `json:"names"`
+	}
+	const clean = "path: a/é\nnames:\n- x\n- \"007\"\n"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, tc := range map[string]struct{ text, wantErr string }{
+		"clean":             {text: clean},
+		"CRLF":              {text: strings.ReplaceAll(clean, "\n", "\r\n")},
+		"BOM":               {text: "\ufeff" + clean},
+		"UTF-16":            {text: utf16},
+		"empty documents":   {text: "# top\n---\n---\n" + clean + "--- # end\n# nothing\n"},
+		"JSON":              {text: "\ufeff{\r\n\t\"path\": \"a/\\u00e9\",\r\n\t\"names\": [\"x\", \"007\"]\r\n}"},
+		"unknown field":     {text: clean + "nmaes: []\n", wantErr: `unknown field "nmaes"`},
+		"wrong case":        {text: "Path: a\n", wantErr: `unknown field "Path"`},
+		"missing separator": {text: clean + clean, wantErr: `key "path" already set`},
+		"two documents":     {text: clean + "---\n" + clean, wantErr: "found 2 documents"},
+		"joined JSON":       {text: "{}\n{}\n", wantErr: "document start"},
+		"tab":               {text: "names:\n\t- x\n", wantErr: "line 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got settings
+			err := Decode(strings.NewReader(tc.text), &got)
+			if tc.wantErr != "" {
+				if err == nil || !strings.Contains(err.Error(), tc.wantErr) {
+					t.Fatalf("got error %v, want one with %q", err, tc.wantErr)
+				}
+				return
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(settings{Path: "a/é", Names: []string{"x", "007"}}, got); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
