@@ -1,0 +1,99 @@
+package workload
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+)
+
+var (
+	pods   = schema.GroupResource{Resource: "pods"}
+	claims = schema.GroupResource{Resource: "persistentvolumeclaims"}
+
+	podLayout = Typed(Shape{PodSpec: "spec"}, func(pod *corev1.Pod) Parts {
+		return Parts{PodSpec: &pod.Spec}
+	}).layout()
+	claimLayout = &layout{isClaim: true}
+)
+
+// Set holds the shapes that a server knows. Every Set, even a nil one, knows
+// core Pods and PersistentVolumeClaims. It is safe for concurrent use.
+type Set struct {
+	layouts  map[schema.GroupVersionResource]*layout
+	declared []schema.GroupResource
+}
+
+// NewSet checks the shapes and returns them as a Set.
+func NewSet(shapes ...Shape) (*Set, error) {
+	s := &Set{layouts: map[schema.GroupVersionResource]*layout{}}
+	for _, shape := range shapes {
+		key := schema.GroupVersionResource{Group: shape.Group, Version: shape.Version, Resource: shape.Resource}
+		resource := key.GroupResource()
+		if err := shape.validate(); err != nil {
+			return nil, fmt.Errorf("workload %q: %w", resource, err)
+		}
+		if s.layouts[key] != nil || resource == pods || resource == claims {
+			return nil, fmt.Errorf("workload %q is already declared", resource)
+		}
+		s.layouts[key] = shape.layout()
+		if !slices.Contains(s.declared, resource) {
+			s.declared = append(s.declared, resource)
+		}
+	}
+	return s, nil
+}
+
+// Resources lists pods, persistentvolumeclaims and then the declared resources.
+func (s *Set) Resources() []schema.GroupResource {
+	resources := []schema.GroupResource{pods, claims}
+	if s != nil {
+		resources = append(resources, s.declared...)
+	}
+	return resources
+}
+
+// HasPod reports whether the resource's objects can hold a pod spec.
+func (s *Set) HasPod(resource schema.GroupVersionResource) bool {
+	l := s.layout(resource)
+	return l != nil && l.pod != nil
+}
+
+// HasClaims reports whether the resource's objects are claims, or can hold claim templates.
+func (s *Set) HasClaims(resource schema.GroupVersionResource) bool {
+	l := s.layout(resource)
+	return l != nil && (l.isClaim || l.claims != nil)
+}
+
+func (s *Set) layout(resource schema.GroupVersionResource) *layout {
+	switch {
+	case resource.GroupResource() == pods:
+		return podLayout
+	case resource.GroupResource() == claims:
+		return claimLayout
+	case s == nil:
+		return nil
+	}
+	if l := s.layouts[resource]; l != nil {
+		return l
+	}
+	resource.Version = ""
+	return s.layouts[resource]
+}
+
+// Wants is implemented by a plugin that works on pod specs or claims.
+type Wants interface {
+	SetWorkloads(*Set)
+}
+
+var _ admission.PluginInitializer = (*Set)(nil)
+
+// Initialize hands the set to a plugin that [Wants] it. It makes a Set an
+// [admission.PluginInitializer].
+func (s *Set) Initialize(plugin admission.Interface) {
+	if wants, ok := plugin.(Wants); ok {
+		wants.SetWorkloads(s)
+	}
+}
