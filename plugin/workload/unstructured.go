@@ -158,8 +158,12 @@ func mergeList(original, before, after []any) []any {
 	result := slices.Clone(after)
 	taken, paired := make([]bool, len(before)), make([]bool, len(after))
 	for _, same := range []func(a, b any) bool{reflect.DeepEqual, sameName} {
+		first := 0 // the entries before it are taken, which keeps an append linear
 		for i := range after {
-			for j := 0; j < min(len(before), len(original)) && !paired[i]; j++ {
+			for first < len(taken) && taken[first] {
+				first++
+			}
+			for j := first; j < min(len(before), len(original)) && !paired[i]; j++ {
 				if !taken[j] && same(before[j], after[i]) {
 					result[i] = merge(original[j], before[j], after[i])
 					taken[j], paired[i] = true, true

@@ -11,10 +11,13 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 
@@ -53,6 +56,23 @@ type Request struct {
 
 // IsCreate reports whether the request is a create.
 func (r Request) IsCreate() bool { return r.GetOperation() == admission.Create }
+
+// IsInitializing reports whether the request is an initializer's write. On a cluster without
+// the gate anyone can make it look like one, so it must never be a reason to skip a check.
+func (r Request) IsInitializing() bool {
+	old, ok := r.GetOldObject().(metav1.Object)
+	return ok && initialization.IsPending(old)
+}
+
+// OldContainer returns the stored container that has the name of c, or nil.
+func (r Request) OldContainer(c workload.Container) *corev1.Container {
+	for old := range r.Old.Containers() {
+		if old.Name == c.Name && old.List == c.List {
+			return old.Container
+		}
+	}
+	return nil
+}
 
 // Handles implements admission.Interface.
 func (b *Base) Handles(op admission.Operation) bool {

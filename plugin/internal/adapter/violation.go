@@ -18,6 +18,8 @@ type Violation struct {
 	// Detail says what is wrong. It includes the offending value and the name of
 	// its container or claim, since it is what tells a new violation from an old one.
 	Detail string
+	// Identity adds what else tells them apart. It is not shown.
+	Identity string
 }
 
 func (v Violation) String() string { return v.Field.String() + ": " + v.Detail }
@@ -27,14 +29,14 @@ type Violations []Violation
 
 // Add appends a violation.
 func (vs *Violations) Add(at *field.Path, format string, args ...any) {
-	*vs = append(*vs, Violation{at, fmt.Sprintf(format, args...)})
+	*vs = append(*vs, Violation{Field: at, Detail: fmt.Sprintf(format, args...)})
 }
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // identity leaves out list indices: an offender that only moved is not a new one.
 func (v Violation) identity() string {
-	return listIndex.ReplaceAllString(v.Field.String(), "") + ": " + v.Detail
+	return listIndex.ReplaceAllString(v.Field.String(), "") + ": " + v.Detail + v.Identity
 }
 
 func (vs Violations) without(existing Violations) Violations {
