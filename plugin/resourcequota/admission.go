@@ -1,0 +1,148 @@
+// Package resourcequota is the ResourceQuota admission plugin. It refuses a write that would take
+// a namespace past a quota, and records in the quota what an admitted one uses.
+//
+// Any resource can be counted. A type with a [workload.Shape] is also charged for the cpu, memory
+// and storage of its replicas. The plugin must come last, so that a refused request costs nothing.
+package resourcequota
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/recount"
+	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/plugin/internal/adapter"
+	"github.com/vestibule/vestibule/plugin/workload"
+)
+
+// PluginName is the plugin's name in flags and configuration.
+const PluginName = "ResourceQuota"
+
+// Register registers the plugin. Its configuration is Kubernetes' ResourceQuotaConfiguration.
+func Register(plugins *admission.Plugins) {
+	plugins.Register(PluginName, func(config io.Reader) (admission.Interface, error) {
+		limited, err := loadConfig(config)
+		if err != nil {
+			return nil, err
+		}
+		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update), limited: limited}, nil
+	})
+}
+
+type plugin struct {
+	*admission.Handler
+	caches  adapter.Caches
+	limited limitedResources
+	meter   usage.Meter
+
+	client   kubernetes.Interface
+	informer cache.SharedIndexInformer
+	loopback *rest.Config
+	// objects reads what is charged: from this server or, in a webhook, from the host.
+	objects dynamic.Interface
+	drained <-chan struct{}
+	charger *charger
+}
+
+var (
+	_ admission.ValidationInterface                = (*plugin)(nil)
+	_ initializer.WantsExternalKubeClientSet       = (*plugin)(nil)
+	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
+	_ initializer.WantsDynamicClient               = (*plugin)(nil)
+	_ initializer.WantsDrainedNotification         = (*plugin)(nil)
+	_ workload.Wants                               = (*plugin)(nil)
+	_ recount.Delegator                            = (*plugin)(nil)
+)
+
+func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) { p.client = client }
+func (p *plugin) SetDynamicClient(client dynamic.Interface)            { p.objects = client }
+func (p *plugin) SetLoopbackClientConfig(config *rest.Config)          { p.loopback = config }
+func (p *plugin) SetDrainedNotification(drained <-chan struct{})       { p.drained = drained }
+func (p *plugin) SetWorkloads(set *workload.Set)                       { p.meter.Workloads = set }
+func (p *plugin) DelegateRecount()                                     { p.meter.Standalone = true }
+func (p *plugin) Meter() usage.Meter                                   { return p.meter }
+
+func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
+	p.informer = factory.Core().V1().ResourceQuotas().Informer()
+	p.caches.Need("resourcequotas", p.informer.HasSynced)
+}
+
+// ValidateInitialization also starts the recount of the keys that a host leaves alone. That does
+// nothing until the informer delivers a quota.
+func (p *plugin) ValidateInitialization() error {
+	if p.client == nil || p.informer == nil || p.objects == nil || p.drained == nil {
+		return errors.New(PluginName + " needs a client, a dynamic client, an informer factory and the drained notification")
+	}
+	if p.charger != nil {
+		return nil
+	}
+	var served discovery.DiscoveryInterface = p.client.Discovery()
+	if p.loopback != nil {
+		var err error
+		if p.objects, err = dynamic.NewForConfig(initialization.OptIn(p.loopback)); err != nil {
+			return err
+		}
+		if served, err = discovery.NewDiscoveryClientForConfig(p.loopback); err != nil {
+			return err
+		}
+	}
+	ctx := wait.ContextForChannel(p.drained)
+	p.charger = newCharger(klog.FromContext(ctx), p.client.CoreV1(), p.informer.GetIndexer(), p.limited)
+	if !p.meter.Standalone {
+		config := recount.Config{
+			Meter: p.meter, Counts: p.meter.IsTypeKey,
+			Informer: p.informer, Quotas: p.client.CoreV1(), Objects: p.objects, Discovery: served,
+		}
+		go func() {
+			if err := recount.Run(ctx, config); err != nil {
+				klog.FromContext(ctx).Error(err, "Quota usage is not being recounted")
+			}
+		}()
+	}
+	return nil
+}
+
+// Validate charges the request to its namespace's quotas, or refuses it.
+func (p *plugin) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	if !p.concerns(a) {
+		return nil
+	}
+	if err := p.caches.Wait(ctx, PluginName); err != nil {
+		return err
+	}
+	if len(p.limited) == 0 && len(p.charger.cached(a.GetNamespace())) == 0 {
+		return nil
+	}
+	r, err := p.measure(ctx, a, o)
+	if r == nil {
+		return err
+	}
+	return p.charger.charge(ctx, r)
+}
+
+func (p *plugin) concerns(a admission.Attributes) bool {
+	resource := a.GetResource()
+	switch {
+	case a.GetNamespace() == "", resource.Group == "" && resource.Resource == "namespaces":
+		return false
+	case a.GetOperation() == admission.Create:
+		return a.GetSubresource() == ""
+	case !p.meter.Workloads.HasPod(resource) && !p.meter.Workloads.HasClaims(resource):
+		return false
+	}
+	sub := a.GetSubresource()
+	return sub == "" || sub == "scale" || sub == "resize" && adapter.IsPod(a)
+}
