@@ -1,33 +1,108 @@
-// Package options wires Vestibule into an API server.
 package options
 
 import (
-	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/server"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 )
 
-// AdmissionOptions takes the place of upstream's admission options.
+// AdmissionOptions holds the plugin registry, the order of the chain and the settings of initializers.
+// Make one with [NewAdmissionOptions].
 type AdmissionOptions struct {
+	// AdmissionOptions supplies Plugins, RecommendedPluginOrder, DefaultOffPlugins,
+	// Decorators, EnablePlugins, DisablePlugins and ConfigFile.
 	genericoptions.AdmissionOptions
+
+	// RequiredPlugins are always on. An administrator cannot disable them.
+	RequiredPlugins sets.Set[string]
+
+	// InitializerConfig is a file or folder of InitializerConfigurations, which is reloaded when it changes.
+	InitializerConfig string
+	// InitializerWait is how long a create is held.
+	InitializerWait time.Duration
+	// MaxHeldCreates is how many creates can be held at once.
+	MaxHeldCreates int
+	// PendingGetStatus is the code that answers a GET of a pending object: 202 or 425.
+	PendingGetStatus int
+	// PendingObservers are the users who always see pending objects.
+	PendingObservers []string
+	// HostRequestTimeout is how long the host cluster lets a request run.
+	// A create that came through the host is answered before that.
+	HostRequestTimeout time.Duration
+
+	catalog    catalog
+	rollout    rollout
+	compiledIn compiledIn
+	// mistakes are the embedder's, from calls that return no error. Validate reports them.
+	mistakes []error
 }
 
-// NewAdmissionOptions returns the recommended plugins in the recommended order.
+// NewAdmissionOptions returns every plugin of the library in the recommended order, and the default settings.
 func NewAdmissionOptions() *AdmissionOptions {
-	return &AdmissionOptions{AdmissionOptions: *genericoptions.NewAdmissionOptions()}
+	o := &AdmissionOptions{
+		AdmissionOptions: *genericoptions.NewAdmissionOptions(),
+		RequiredPlugins:  sets.New[string](),
+		InitializerWait:  30 * time.Second,
+		MaxHeldCreates:   10000,
+		PendingGetStatus: http.StatusAccepted,
+		PendingObservers: []string{
+			user.KubeControllerManager,
+			serviceaccount.MakeUsername("kube-system", "generic-garbage-collector"),
+			serviceaccount.MakeUsername("kube-system", "namespace-controller"),
+		},
+		HostRequestTimeout: time.Minute,
+	}
+	o.registerGate()
+	o.registerCatalog()
+	return o
 }
 
-// ApplyTo builds the admission chain and sets it on the config.
-func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitializers ...admission.PluginInitializer) error {
-	client, err := kubernetes.NewForConfig(c.ClientConfig)
-	if err != nil {
-		return err
+// AddFlags adds the admission flags. Register plugins first, so that the help lists them.
+func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
+	if o == nil {
+		return
 	}
-	dynamicClient, err := dynamic.NewForConfig(c.ClientConfig)
-	if err != nil {
-		return err
+	o.AdmissionOptions.AddFlags(flags)
+	flags.StringVar(&o.InitializerConfig, "initializer-config", o.InitializerConfig,
+		"A file or folder of InitializerConfigurations. It is reloaded when it changes.")
+	flags.DurationVar(&o.InitializerWait, "initializer-wait", o.InitializerWait,
+		"How long a create is held for its initializers. The creator then gets a 504, and the object goes on.")
+	flags.IntVar(&o.MaxHeldCreates, "max-held-creates", o.MaxHeldCreates,
+		"How many creates can be held at once. One more gets a 429, and nothing is stored.")
+	flags.IntVar(&o.PendingGetStatus, "pending-get-status", o.PendingGetStatus,
+		"The status code for a GET of a pending object: 202, or 425, which every client takes as an error.")
+	flags.StringSliceVar(&o.PendingObservers, "pending-observers", o.PendingObservers,
+		"Users who always see pending objects, and may drop their finalizers and owner references.")
+	flags.DurationVar(&o.HostRequestTimeout, "host-request-timeout", o.HostRequestTimeout,
+		"The host cluster's --request-timeout. A create that came through the host is held for less than this.")
+	o.catalog.addFlags(flags)
+	o.rollout.addFlags(flags)
+}
+
+// Validate checks the options. ApplyTo calls it too.
+func (o *AdmissionOptions) Validate() []error {
+	if o == nil {
+		return nil
 	}
-	return o.AdmissionOptions.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, c.FeatureGate, c.EffectiveVersion, pluginInitializers...)
+	errs := slices.Concat(o.mistakes, o.validatePlugins(), o.catalog.validate(), o.validateRollout())
+	if o.InitializerWait <= 0 {
+		errs = append(errs, fmt.Errorf("--initializer-wait must be positive, not %v", o.InitializerWait))
+	}
+	if o.MaxHeldCreates <= 0 {
+		errs = append(errs, fmt.Errorf("--max-held-creates must be positive, not %d", o.MaxHeldCreates))
+	}
+	if o.PendingGetStatus != http.StatusAccepted && o.PendingGetStatus != http.StatusTooEarly {
+		errs = append(errs, fmt.Errorf("--pending-get-status must be 202 or 425, not %d", o.PendingGetStatus))
+	}
+	if o.HostRequestTimeout <= 0 {
+		errs = append(errs, fmt.Errorf("--host-request-timeout must be positive, not %v", o.HostRequestTimeout))
+	}
+	return errs
 }

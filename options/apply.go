@@ -1,0 +1,96 @@
+package options
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+)
+
+// ApplyTo builds the admission chain, and wraps the config's storage and handler chain so that
+// pending objects are hidden and their creates held.
+//
+// Call it once, after the options that set the config's RESTOptionsGetter, authorizer, ClientConfig and
+// SharedInformerFactory (RecommendedOptions.ApplyTo does all that), and before any store is made.
+// Every plugin passes through upstream's generic plugin initializer and then through pluginInitializers.
+func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitializers ...admission.PluginInitializer) error {
+	if o == nil {
+		return nil
+	}
+	if err := errors.Join(append(o.Validate(), checkConfig(c))...); err != nil {
+		return err
+	}
+	host := rest.CopyConfig(c.ClientConfig)
+	if host.QPS == 0 && host.RateLimiter == nil {
+		host.QPS = -1 // Plugins call the host while a request waits. The host's own fairness limits them.
+	}
+	client, err := kubernetes.NewForConfig(host)
+	if err != nil {
+		return err
+	}
+	dynamicClient, err := dynamic.NewForConfig(host)
+	if err != nil {
+		return err
+	}
+
+	enabled := o.enabledPlugins()
+	klog.Background().Info("Admission plugins run in this order", "plugins", strings.Join(enabled, ","))
+	hostDecorators, err := applyHost(c, client, enabled)
+	if err != nil {
+		return err
+	}
+	catalogInitializers, err := o.applyCatalog(c)
+	if err != nil {
+		return err
+	}
+	rolloutDecorators := o.applyRollout(c)
+
+	chain := genericoptions.AdmissionOptions{
+		RecommendedPluginOrder: enabled,
+		ConfigFile:             o.ConfigFile,
+		Plugins:                o.Plugins,
+		Decorators: slices.Concat(
+			admission.Decorators{admission.DecoratorFunc(tellName)}, hostDecorators, o.Decorators, rolloutDecorators),
+	}
+	pluginInitializers = slices.Concat(
+		[]admission.PluginInitializer{loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
+	return chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, c.FeatureGate, c.EffectiveVersion, pluginInitializers...)
+}
+
+func checkConfig(c *server.RecommendedConfig) error {
+	switch {
+	case c.RESTOptionsGetter == nil:
+		return errors.New("admission needs the config's RESTOptionsGetter: apply the etcd options first")
+	case c.LoopbackClientConfig == nil:
+		return errors.New("admission needs the config's LoopbackClientConfig: apply the serving options first")
+	case c.ClientConfig == nil || c.SharedInformerFactory == nil:
+		return errors.New("admission needs the config's ClientConfig and SharedInformerFactory: apply the core API options first")
+	case c.AdmissionControl != nil:
+		return errors.New("the config has an admission chain already: set RecommendedOptions.Admission to nil, and call ApplyTo once")
+	}
+	return nil
+}
+
+// tellName gives a plugin the name under which it was registered, for its messages.
+func tellName(plugin admission.Interface, name string) admission.Interface {
+	if wants, ok := plugin.(interface{ SetPluginName(string) }); ok {
+		wants.SetPluginName(name)
+	}
+	return plugin
+}
+
+// loopbackInitializer serves plugins that look at this server's own resources and not the host's.
+type loopbackInitializer struct{ config *rest.Config }
+
+func (l loopbackInitializer) Initialize(plugin admission.Interface) {
+	if wants, ok := plugin.(interface{ SetLoopbackClientConfig(*rest.Config) }); ok {
+		wants.SetLoopbackClientConfig(rest.CopyConfig(l.config))
+	}
+}

@@ -1,0 +1,3 @@
+package options
+
+func (o *AdmissionOptions) registerGate() {}
