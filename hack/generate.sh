@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Rewrites every zz_generated file.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+module=$(go list -m)
+sample=./internal/sample/api
+sample_versions=("$sample/v1" "$sample/v1beta1")
+
+generate() {
+  go tool "$1" --go-header-file /dev/null --output-file "zz_generated.$2.go" "${@:3}"
+}
+
+# Upstream's types break some of the generator's own API rules, so its report is dropped.
+openapi() {
+  generate openapi-gen openapi --report-filename /dev/null --output-dir "$1" --output-pkg "$module/$1" "${@:2}"
+}
+
+generate deepcopy-gen deepcopy ./apis/... "$sample/..."
+generate defaulter-gen defaults "${sample_versions[@]}"
+generate conversion-gen conversion "${sample_versions[@]}"
+
+openapi internal/openapi \
+  k8s.io/apimachinery/pkg/{api/resource,apis/meta/v1,runtime,util/intstr,version} \
+  k8s.io/api/{admissionregistration,authentication,authorization,core,rbac,storage}/v1
+openapi internal/sample/openapi --output-model-name-file zz_generated.model_name.go "${sample_versions[@]}"

@@ -1,0 +1,37 @@
+// Package registry stores Workloads.
+package registry
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/generic"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage/names"
+
+	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/sample/api"
+)
+
+// New returns the storage of workloads and of their status, by path.
+func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[string]rest.Storage, error) {
+	workloads := workloadStrategy{typer, names.SimpleNameGenerator}
+	store := &genericregistry.Store{
+		NewFunc:                   func() runtime.Object { return &api.Workload{} },
+		NewListFunc:               func() runtime.Object { return &api.WorkloadList{} },
+		DefaultQualifiedResource:  api.Resource("workloads"),
+		SingularQualifiedResource: api.Resource("workload"),
+		TableConvertor:            table(),
+
+		CreateStrategy:      workloads,
+		UpdateStrategy:      workloads,
+		DeleteStrategy:      workloads,
+		ResetFieldsStrategy: workloads,
+	}
+	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter}); err != nil {
+		return nil, err
+	}
+	return map[string]rest.Storage{
+		"workloads":        store,
+		"workloads/status": apigroup.Subresource(store, statusStrategy{workloads}),
+	}, nil
+}

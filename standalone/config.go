@@ -1,0 +1,136 @@
+package standalone
+
+import (
+	"context"
+	"slices"
+
+	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	extensionsopenapi "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/util/notfoundhandler"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/kube-openapi/pkg/common"
+
+	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/standalone/internal/authn"
+	"github.com/vestibule/vestibule/standalone/internal/crd"
+	"github.com/vestibule/vestibule/standalone/internal/namespace"
+	"github.com/vestibule/vestibule/standalone/internal/rbac"
+)
+
+const namespaceWorkers = 4
+
+// build finishes a config that has its port and loopback client, and returns the server.
+//
+// There is one generic server and no delegation: every group is installed in the one that
+// serves custom resources, so that discovery and OpenAPI cover them all without an aggregator.
+func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens) (*server.GenericAPIServer, error) {
+	client, err := kubernetes.NewForConfig(c.LoopbackClientConfig)
+	if err != nil {
+		return nil, err
+	}
+	c.ClientConfig, c.SharedInformerFactory = c.LoopbackClientConfig, informers.NewSharedInformerFactory(client, 0)
+	roles, err := rbac.NewAuthorizer(c.SharedInformerFactory)
+	if err != nil {
+		return nil, err
+	}
+	applyAccess(&c.Config, tokens, roles)
+	apis := append(builtinAPIs(roles), o.APIs...)
+	applyOpenAPI(&c.Config, apis)
+
+	base := o.Etcd.StorageConfig
+	base.StorageObjectCountTracker = c.StorageObjectCountTracker
+	storage, err := newStorageFactory(base, apis)
+	if err != nil {
+		return nil, err
+	}
+	for _, apply := range []func() error{
+		func() error { return o.ServerRun.ApplyTo(&c.Config) },
+		func() error { return o.Audit.ApplyTo(&c.Config) },
+		func() error { return o.Features.ApplyTo(&c.Config, client, c.SharedInformerFactory) },
+		func() error { return o.Etcd.ApplyWithStorageFactoryTo(storage, &c.Config) },
+		func() error { return o.applyAdmission(c) },
+		func() error { return addControllers(c, client) },
+	} {
+		if err := apply(); err != nil {
+			return nil, err
+		}
+	}
+	c.AdmissionControl = admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)
+
+	s, err := newExtensionsServer(c)
+	if err != nil {
+		return nil, err
+	}
+	for _, api := range apis {
+		if err := api.install(s, c.RESTOptionsGetter); err != nil {
+			s.Destroy()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func applyAccess(c *server.Config, tokens authn.Tokens, roles *rbac.Authorizer) {
+	health := []string{"/healthz", "/livez", "/readyz"}
+	c.Authentication.Authenticator = authn.New(tokens, health)
+	c.Authorization.Authorizer = authorizer.AuthorizerFunc(func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+		if !a.IsResourceRequest() && slices.Contains(health, a.GetPath()) {
+			return authorizer.DecisionAllow, "", nil
+		}
+		return roles.Authorize(ctx, a)
+	})
+}
+
+func applyOpenAPI(c *server.Config, apis []API) {
+	schemes := []*runtime.Scheme{extensionsserver.Scheme}
+	definitions := []common.GetOpenAPIDefinitions{extensionsopenapi.GetOpenAPIDefinitions}
+	for _, api := range apis {
+		schemes = append(schemes, api.Scheme)
+		if api.OpenAPI != nil {
+			definitions = append(definitions, api.OpenAPI)
+		}
+	}
+	apigroup.SetOpenAPI(c, "Vestibule", schemes, definitions...)
+}
+
+func addControllers(c *server.RecommendedConfig, client kubernetes.Interface) error {
+	namespaces, err := namespace.NewController(c.LoopbackClientConfig, c.SharedInformerFactory.Core().V1().Namespaces())
+	if err != nil {
+		return err
+	}
+	aggregator, err := rbac.NewAggregator(client.RbacV1().ClusterRoles(), c.SharedInformerFactory.Rbac().V1().ClusterRoles())
+	if err != nil {
+		return err
+	}
+	return c.AddPostStartHook("standalone-controllers", func(ctx server.PostStartHookContext) error {
+		go namespaces.Run(ctx, namespaceWorkers)
+		go aggregator.Run(ctx, 1)
+		return nil
+	})
+}
+
+func newExtensionsServer(c *server.RecommendedConfig) (*server.GenericAPIServer, error) {
+	c.MergedResourceConfig = extensionsserver.DefaultAPIResourceConfigSource()
+	config := (&extensionsserver.Config{GenericConfig: c, ExtraConfig: extensionsserver.ExtraConfig{
+		CRDRESTOptionsGetter: c.RESTOptionsGetter,
+		ServiceResolver:      webhook.NewDefaultServiceResolver(),
+		AuthResolverWrapper:  webhook.NewDefaultAuthenticationInfoResolverWrapper(nil, nil, c.LoopbackClientConfig, c.TracerProvider),
+	}}).Complete()
+	config.GenericConfig.EnableDiscovery = true // Complete leaves /apis to an aggregator.
+
+	// Until the CRDs are loaded, an unknown path is 503: a 404 would say that an object is gone.
+	notFound := notfoundhandler.New(c.Serializer, filters.NoMuxAndDiscoveryIncompleteKey)
+	s, err := config.New(server.NewEmptyDelegateWithCustomHandler(notFound))
+	if err != nil {
+		return nil, err
+	}
+	return s.GenericAPIServer, crd.PublishGroups(s.Informers.Apiextensions().V1().CustomResourceDefinitions(), s.GenericAPIServer.DiscoveryGroupManager)
+}

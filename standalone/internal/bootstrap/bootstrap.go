@@ -1,0 +1,117 @@
+// Package bootstrap makes the objects that every standalone server has.
+//
+// It reads before it writes, so a restart makes no write that a broken webhook could refuse.
+// Replicas may run it at the same time.
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+)
+
+// errRejected marks what no retry can cure.
+var errRejected = errors.New("cannot install")
+
+// Run returns once everything exists and crds are served. It fails if ctx ends or a CRD is invalid, and retries on all else.
+func Run(ctx context.Context, config *rest.Config, crds []*apiextensionsv1.CustomResourceDefinition) error {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	extensions, err := apiextensionsclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	var steps []func() error
+	for _, crd := range crds {
+		steps = append(steps, func() error { return ensureCRD(ctx, extensions.CustomResourceDefinitions(), crd) })
+	}
+	steps = append(steps, func() error { return ensureNamespace(ctx, client) }, func() error { return ensureRoles(client.RbacV1()) })
+	for _, crd := range crds {
+		steps = append(steps, func() error { return checkServed(ctx, extensions.CustomResourceDefinitions(), client, crd.Name) })
+	}
+	for _, step := range steps {
+		if err := retry(ctx, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func retry(ctx context.Context, step func() error) error {
+	delay := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Steps: 20, Cap: 2 * time.Second}.DelayFunc()
+	quietUntil := time.Now().Add(5 * time.Second)
+	return delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := step()
+		if err == nil || errors.Is(err, errRejected) {
+			return true, err
+		}
+		if time.Now().After(quietUntil) {
+			klog.FromContext(ctx).Error(err, "The server is not ready because it cannot make its initial objects; retrying")
+		}
+		return false, nil
+	})
+}
+
+func ensureNamespace(ctx context.Context, client kubernetes.Interface) error {
+	namespaces := client.CoreV1().Namespaces()
+	_, err := namespaces.Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+func ensureCRD(ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface, want *apiextensionsv1.CustomResourceDefinition) error {
+	stored, err := client.Get(ctx, want.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		_, err = client.Create(ctx, want, metav1.CreateOptions{})
+	case err != nil:
+	case stored.DeletionTimestamp != nil:
+		return fmt.Errorf("the CRD %s is still being deleted", want.Name)
+	case !equality.Semantic.DeepEqual(stored.Spec, want.Spec):
+		stored.Spec = want.Spec
+		_, err = client.Update(ctx, stored, metav1.UpdateOptions{})
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return fmt.Errorf("%w the CRD %s: %w", errRejected, want.Name, err)
+	}
+	return err
+}
+
+// checkServed succeeds when a CRD is established and this replica's discovery lists it.
+func checkServed(ctx context.Context, crds apiextensionsclient.CustomResourceDefinitionInterface, client kubernetes.Interface, name string) error {
+	crd, err := crds.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
+		return fmt.Errorf("%w the CRD %s: %s", errRejected, name, apihelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message)
+	}
+	for _, version := range crd.Spec.Versions {
+		if !version.Served {
+			continue
+		}
+		list, err := client.Discovery().ServerResourcesForGroupVersion(crd.Spec.Group + "/" + version.Name)
+		if err != nil || !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural }) {
+			return errors.Join(fmt.Errorf("the CRD %s is not established", name), err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package core
+
+import (
+	"bytes"
+	"maps"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/standalone/internal/store"
+)
+
+const maxConfigMapBytes = 1 << 20
+
+func configMaps() store.Resource[*corev1.ConfigMap] {
+	return store.Resource[*corev1.ConfigMap]{
+		Name: "configmaps", ShortNames: []string{"cm"}, Namespaced: true,
+		Object: &corev1.ConfigMap{}, List: &corev1.ConfigMapList{},
+		Validate:       validateConfigMap,
+		ValidateUpdate: validateConfigMapUpdate,
+		Columns: apigroup.Table[*corev1.ConfigMap]{{Name: "Data", Description: "The number of keys.", Cell: func(c *corev1.ConfigMap) string {
+			return strconv.Itoa(len(c.Data) + len(c.BinaryData))
+		}}},
+	}
+}
+
+func validateConfigMap(c *corev1.ConfigMap) field.ErrorList {
+	var errs field.ErrorList
+	data, binaryData, size := field.NewPath("data"), field.NewPath("binaryData"), 0
+	for key, value := range c.Data {
+		errs = append(errs, apigroup.Invalid(data.Key(key), key, validation.IsConfigMapKey(key))...)
+		size += len(value)
+	}
+	for key, value := range c.BinaryData {
+		errs = append(errs, apigroup.Invalid(binaryData.Key(key), key, validation.IsConfigMapKey(key))...)
+		if _, repeated := c.Data[key]; repeated {
+			errs = append(errs, field.Invalid(binaryData.Key(key), key, "is also a key of data"))
+		}
+		size += len(value)
+	}
+	if size > maxConfigMapBytes {
+		errs = append(errs, field.TooLong(data, "", maxConfigMapBytes))
+	}
+	return errs
+}
+
+func validateConfigMapUpdate(c, old *corev1.ConfigMap) field.ErrorList {
+	if !ptr.Deref(old.Immutable, false) {
+		return nil
+	}
+	var errs field.ErrorList
+	keep := func(name string, kept bool) {
+		if !kept {
+			errs = append(errs, field.Forbidden(field.NewPath(name), "field is immutable when `immutable` is set"))
+		}
+	}
+	keep("immutable", ptr.Deref(c.Immutable, false))
+	keep("data", maps.Equal(c.Data, old.Data))
+	keep("binaryData", maps.EqualFunc(c.BinaryData, old.BinaryData, bytes.Equal))
+	return errs
+}

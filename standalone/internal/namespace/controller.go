@@ -1,0 +1,161 @@
+// Package namespace empties the namespaces that are being deleted.
+package namespace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/standalone/internal/controller"
+)
+
+const (
+	// settleTime lets the creates that were admitted before the deletion reach storage, and other replicas hear of it.
+	settleTime      = time.Second
+	pageSize        = 500
+	parallelDeletes = 16
+)
+
+// errGone says that another replica has finished with the namespace.
+var errGone = errors.New("the namespace is gone")
+
+type deleter struct {
+	client  kubernetes.Interface
+	objects metadata.Interface
+}
+
+// NewController returns the controller that deletes a terminating namespace's content, pending objects too, and then lets it go.
+// Several replicas may run it at once.
+func NewController(config *rest.Config, informer coreinformers.NamespaceInformer) (*controller.Controller, error) {
+	config = initialization.OptIn(config)
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	c := controller.New("namespace", (&deleter{client, objects}).sync)
+	return c, c.Watch(informer.Informer(), func(ns metav1.Object) {
+		if ns.GetDeletionTimestamp() != nil {
+			c.Queue.AddAfter(ns.GetName(), settleTime)
+		}
+	})
+}
+
+func (d *deleter) sync(ctx context.Context, name string) error {
+	namespaces := d.client.CoreV1().Namespaces()
+	ns, err := namespaces.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || ns.DeletionTimestamp == nil || !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		return ignoreNotFound(err)
+	}
+	if err := d.empty(ctx, ns); errors.Is(err, errGone) {
+		return nil
+	} else if err != nil {
+		return errors.Join(err, d.report(ctx, ns, err))
+	}
+	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+	_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{})
+	return ignoreNotFound(err)
+}
+
+// empty succeeds only if nothing is left.
+func (d *deleter) empty(ctx context.Context, ns *corev1.Namespace) error {
+	lists, discoveryErr := d.client.Discovery().ServerPreferredNamespacedResources()
+	resources, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))
+	if err != nil {
+		return err
+	}
+	errs := []error{discoveryErr}
+	for _, resource := range slices.SortedFunc(maps.Keys(resources), func(a, b schema.GroupVersionResource) int { return strings.Compare(a.String(), b.String()) }) {
+		if err := d.deleteAll(ctx, ns, resource); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", resource.GroupResource(), err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d *deleter) deleteAll(ctx context.Context, ns *corev1.Namespace, resource schema.GroupVersionResource) error {
+	objects := d.objects.Resource(resource).Namespace(ns.Name)
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := objects.List(ctx, options)
+		if err != nil || len(page.Items) == 0 && options.Continue == "" && page.Continue == "" {
+			return ignoreNotFound(err)
+		}
+		if err := d.deletePage(ctx, ns, objects, page.Items); err != nil {
+			return err
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			break
+		}
+	}
+	left, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil || len(left.Items) == 0 {
+		return ignoreNotFound(err)
+	}
+	return fmt.Errorf("%q remains, with finalizers %q", left.Items[0].Name, left.Items[0].Finalizers)
+}
+
+// deletePage deletes by UID, and only objects that were listed while ns still existed.
+// A collection delete that came late would empty a new namespace of the same name.
+func (d *deleter) deletePage(ctx context.Context, ns *corev1.Namespace, objects metadata.ResourceInterface, items []metav1.PartialObjectMetadata) error {
+	current, err := d.client.CoreV1().Namespaces().Get(ctx, ns.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && current.UID != ns.UID {
+		return errGone
+	} else if err != nil {
+		return err
+	}
+	var deletes errgroup.Group
+	deletes.SetLimit(parallelDeletes)
+	for _, item := range items {
+		if item.DeletionTimestamp == nil {
+			deletes.Go(func() error {
+				return ignoreNotFound(objects.Delete(ctx, item.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &item.UID}}))
+			})
+		}
+	}
+	return deletes.Wait()
+}
+
+// report says in the namespace's status what its deletion waits for.
+func (d *deleter) report(ctx context.Context, ns *corev1.Namespace, cause error) error {
+	condition := corev1.NamespaceCondition{
+		Type: corev1.NamespaceContentRemaining, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),
+		Reason: "SomeResourcesRemain", Message: cause.Error(),
+	}
+	switch i := slices.IndexFunc(ns.Status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == condition.Type }); {
+	case i < 0:
+		ns.Status.Conditions = append(ns.Status.Conditions, condition)
+	case ns.Status.Conditions[i].Message != condition.Message:
+		ns.Status.Conditions[i].Message = condition.Message
+	default:
+		return nil
+	}
+	_, err := d.client.CoreV1().Namespaces().UpdateStatus(ctx, ns, metav1.UpdateOptions{})
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package standalone
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/apiserver/pkg/util/feature"
+	basecompatibility "k8s.io/component-base/compatibility"
+
+	"github.com/vestibule/vestibule/options"
+)
+
+// Options configure one run of a standalone server. Make them with [NewOptions].
+type Options struct {
+	// DataDir holds the embedded etcd, the serving certificate and admin.kubeconfig.
+	DataDir string
+	// TokenAuthFile names a CSV file of users: token, name, UID and optionally groups.
+	TokenAuthFile string
+
+	// APIs are served besides the built-in groups.
+	APIs []API
+	// CRDs, if set, is a tree of YAML or JSON files. The CustomResourceDefinitions
+	// in them are created or updated before the server is ready.
+	CRDs fs.FS
+
+	Admission *options.AdmissionOptions
+	// Etcd starts an embedded etcd unless it lists servers.
+	Etcd          *genericoptions.EtcdOptions
+	SecureServing *genericoptions.SecureServingOptions
+	ServerRun     *genericoptions.ServerRunOptions
+	Audit         *genericoptions.AuditOptions
+	Features      *genericoptions.FeatureOptions
+}
+
+// NewOptions returns the options of a server on 127.0.0.1:8443 that keeps its data in .vestibule.
+func NewOptions(apis ...API) *Options {
+	// A registry of its own lets a process run several servers.
+	versions := basecompatibility.NewComponentGlobalsRegistry()
+	utilruntime.Must(versions.Register(basecompatibility.DefaultKubeComponent, compatibility.DefaultBuildEffectiveVersion(), feature.DefaultMutableFeatureGate))
+	o := &Options{
+		DataDir:       ".vestibule",
+		APIs:          apis,
+		Admission:     options.NewAdmissionOptions(),
+		Etcd:          genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", nil)),
+		SecureServing: genericoptions.NewSecureServingOptions(),
+		ServerRun:     genericoptions.NewServerRunOptionsForComponent(basecompatibility.DefaultKubeComponent, versions),
+		Audit:         genericoptions.NewAuditOptions(),
+		Features:      genericoptions.NewFeatureOptions(),
+	}
+	o.SecureServing.BindAddress, o.SecureServing.BindPort, o.SecureServing.Required = net.IPv4(127, 0, 0, 1), 8443, true
+	o.SecureServing.HTTP2MaxStreamsPerConnection = 1000
+	// Without a grace period, an open watch holds up the shutdown for a minute.
+	o.ServerRun.ShutdownWatchTerminationGracePeriod = 2 * time.Second
+	// No garbage collector would ever remove its finalizers.
+	o.Etcd.EnableGarbageCollection = false
+	o.Features.EnablePriorityAndFairness = false
+	registerPlugins(o.Admission)
+	return o
+}
+
+// AddFlags adds the options' flags, those of admission too.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "The directory for the embedded etcd, the serving certificate and admin.kubeconfig. One server uses it at a time.")
+	flags.StringVar(&o.TokenAuthFile, "token-auth-file", o.TokenAuthFile, `A CSV file of users, one on each line: token,name,uid,"group1,group2".`)
+	o.Admission.AddFlags(flags)
+
+	upstream := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.Etcd.AddFlags(upstream)
+	o.SecureServing.AddFlags(upstream)
+	o.ServerRun.AddUniversalFlags(upstream)
+	o.Audit.AddFlags(upstream)
+	o.Features.AddFlags(upstream)
+	upstream.Lookup("etcd-servers").Usage += " If empty, an embedded etcd is used."
+	upstream.Lookup("tls-cert-file").Usage = "A file with the certificate to serve, followed by its chain. If empty, a self-signed one is kept in --data-dir."
+	inapplicable := []string{"cert-dir", "enable-garbage-collector", "enable-priority-and-fairness", "etcd-servers-overrides", "storage-media-type"}
+	upstream.VisitAll(func(flag *pflag.Flag) {
+		if !slices.Contains(inapplicable, flag.Name) {
+			flags.AddFlag(flag)
+		}
+	})
+}
+
+// Validate returns everything that is wrong with the options. [Options.Start] calls it.
+func (o *Options) Validate() []error {
+	errs := slices.Concat(o.Admission.Validate(), o.ServerRun.Validate(), o.Audit.Validate(), o.Features.Validate())
+	if o.SecureServing.Listener == nil {
+		errs = append(errs, o.SecureServing.Validate()...)
+	}
+	if len(o.Etcd.StorageConfig.Transport.ServerList) > 0 {
+		errs = append(errs, o.Etcd.Validate()...)
+	}
+	if o.DataDir == "" {
+		errs = append(errs, errors.New("--data-dir must not be empty"))
+	}
+	for _, api := range o.APIs {
+		if err := api.validate(); err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}

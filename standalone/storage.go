@@ -1,0 +1,60 @@
+package standalone
+
+import (
+	"fmt"
+	"path"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+
+	"github.com/vestibule/vestibule/internal/apigroup"
+)
+
+// storageFactory encodes each group in its own way. A group that it does not know holds custom resources.
+type storageFactory struct {
+	genericoptions.SimpleStorageFactory
+	groups map[string]storagebackend.Config
+}
+
+func newStorageFactory(base storagebackend.Config, apis []API) (*storageFactory, error) {
+	f := &storageFactory{groups: map[string]storagebackend.Config{}}
+	f.StorageConfig = base
+	f.StorageConfig.Codec = unstructured.UnstructuredJSONScheme
+
+	definitions := API{Scheme: extensionsserver.Scheme, StorageVersion: apiextensionsv1.SchemeGroupVersion}
+	for _, api := range append([]API{definitions}, apis...) {
+		group := api.StorageVersion.Group
+		if _, taken := f.groups[group]; taken {
+			return nil, fmt.Errorf("the API group %q is served twice", group)
+		}
+		mediaType := runtime.ContentTypeJSON
+		if apigroup.HasProtobuf(api.Scheme, group) {
+			mediaType = runtime.ContentTypeProtobuf
+		}
+		codecs := serializer.NewCodecFactory(api.Scheme)
+		format, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), mediaType)
+		config := base
+		config.EncodeVersioner = api.StorageVersion
+		config.Codec = codecs.CodecForVersions(format.Serializer, codecs.UniversalDeserializer(), api.StorageVersion, runtime.InternalGroupVersioner)
+		f.groups[group] = config
+	}
+	return f, nil
+}
+
+func (f *storageFactory) NewConfig(resource schema.GroupResource, _ runtime.Object) (*storagebackend.ConfigForResource, error) {
+	if config, ok := f.groups[resource.Group]; ok {
+		return config.ForResource(resource), nil
+	}
+	return f.StorageConfig.ForResource(resource), nil
+}
+
+// ResourcePrefix is part of the stored format. A CRD's group has a dot, so it cannot collide with a core resource.
+func (*storageFactory) ResourcePrefix(resource schema.GroupResource) string {
+	return path.Join(resource.Group, resource.Resource)
+}
