@@ -1,0 +1,212 @@
+package configuration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// loadWait is how long a create waits for the configuration before it is told to retry.
+const loadWait = 2 * time.Second
+
+var errNotLoaded = errors.New("the initializer configuration has not loaded yet")
+
+// Options says where a Store finds its configuration. Every field is optional.
+type Options struct {
+	// Imposed are compiled into the server. They come first, and no configuration removes them.
+	Imposed []v1alpha1.Initializer
+	// Path is a file, or a folder of .yaml, .yml and .json files.
+	Path string
+	// Host is the server whose InitializerConfigurations are watched.
+	Host *rest.Config
+	// Client and Informers supply the labels for a namespaceSelector. The caller starts Informers.
+	Client    kubernetes.Interface
+	Informers informers.SharedInformerFactory
+	// Authorizer answers the authorizer variable of match conditions.
+	Authorizer authorizer.UnconditionalAuthorizer
+}
+
+// Store holds the merged configuration. It is safe for concurrent use.
+type Store struct {
+	namespaces *namespace.Matcher
+	authorizer authorizer.UnconditionalAuthorizer
+	files      *fileSource
+	api        *apiSource
+	loadWait   time.Duration
+
+	current  atomic.Pointer[snapshot]
+	expected atomic.Uint64 // the newest resource version passed to Expect
+
+	mu                          sync.Mutex // serializes writers of current
+	imposed, fromFiles, fromAPI []*entry
+}
+
+// snapshot is the configuration at one moment. It never changes once published.
+type snapshot struct {
+	*index
+	// reached is the resource version up to which the API's writes are included.
+	reached uint64
+	// err says why the API's part is unknown.
+	err error
+	// replaced is closed when there is a newer snapshot.
+	replaced chan struct{}
+}
+
+// NewStore checks the imposed initializers and loads the files. It does not call the host.
+func NewStore(o Options) (*Store, error) {
+	registerMetrics()
+	s := &Store{authorizer: o.Authorizer, loadWait: loadWait}
+	if o.Client != nil && o.Informers != nil {
+		s.namespaces = &namespace.Matcher{Client: o.Client, NamespaceLister: o.Informers.Core().V1().Namespaces().Lister()}
+	}
+	for _, initializer := range o.Imposed {
+		e := compile(initializer, "the server", field.NewPath("initializer"))
+		if e.invalid != nil {
+			return nil, fmt.Errorf("compiled-in initializer %q: %w", initializer.Name, e.invalid)
+		}
+		s.imposed = append(s.imposed, e)
+	}
+
+	var err error
+	if o.Path != "" {
+		if s.files, s.fromFiles, err = newFileSource(o.Path); err != nil {
+			return nil, fmt.Errorf("initializer configuration: %w", err)
+		}
+	}
+	first := &snapshot{index: s.merge(), replaced: make(chan struct{})}
+	if o.Host != nil {
+		if s.api, err = newAPISource(o.Host, s); err != nil {
+			return nil, err
+		}
+		first.err = errNotLoaded
+	}
+	s.current.Store(first)
+	return s, nil
+}
+
+// Run keeps the store current until ctx ends. Call it once.
+func (s *Store) Run(ctx context.Context) {
+	var sources sync.WaitGroup
+	if s.files != nil {
+		sources.Go(func() { s.files.run(ctx, s.setFiles) })
+	}
+	if s.api != nil {
+		sources.Go(func() { s.api.run(ctx) })
+	}
+	<-ctx.Done()
+	sources.Wait()
+}
+
+// Check is a readiness check. It fails, and says why, while the host's configuration is unknown.
+func (s *Store) Check(*http.Request) error {
+	return s.current.Load().err
+}
+
+// Expect tells the store that this very server has stored a create, update or delete of an
+// InitializerConfiguration at resourceVersion. Later calls of Match and Policy take that write into account.
+func (s *Store) Expect(resourceVersion uint64) {
+	if s.api == nil {
+		return
+	}
+	for {
+		newest := s.expected.Load()
+		if resourceVersion <= newest {
+			return
+		}
+		if s.expected.CompareAndSwap(newest, resourceVersion) {
+			s.api.nudge()
+			return
+		}
+	}
+}
+
+// loaded returns a snapshot that includes every expected write, or the error for a client that has to retry.
+func (s *Store) loaded(ctx context.Context) (*snapshot, error) {
+	expected := s.expected.Load()
+	var timeout <-chan time.Time
+	for {
+		current := s.current.Load()
+		if current.err == nil && current.reached >= expected {
+			return current, nil
+		}
+		if timeout == nil {
+			timeout = time.After(s.loadWait)
+		}
+		select {
+		case <-current.replaced:
+		case <-timeout:
+			return nil, loadingError(current.err)
+		case <-ctx.Done():
+			return nil, loadingError(current.err)
+		}
+	}
+}
+
+func loadingError(err error) error {
+	cause := metav1.StatusCause{Type: initialization.CauseConfigurationPending, Message: errNotLoaded.Error()}
+	if err != nil && !errors.Is(err, errNotLoaded) {
+		cause = metav1.StatusCause{Type: initialization.CauseConfigurationFailure, Message: err.Error()}
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status:  metav1.StatusFailure,
+		Code:    http.StatusServiceUnavailable,
+		Reason:  initialization.ReasonLoadingConfiguration,
+		Message: "cannot tell which initializers apply, so nothing was stored: " + cause.Message,
+		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{cause}, RetryAfterSeconds: 1},
+	}}
+}
+
+func (s *Store) setFiles(entries []*entry) {
+	s.publish(func(next *snapshot) {
+		s.fromFiles = entries
+		next.index = s.merge()
+	})
+}
+
+func (s *Store) setAPI(entries []*entry, reached uint64) {
+	s.publish(func(next *snapshot) {
+		s.fromAPI = entries
+		next.index, next.reached, next.err = s.merge(), max(next.reached, reached), nil
+	})
+}
+
+func (s *Store) failAPI(err error) {
+	s.publish(func(next *snapshot) { next.err = err })
+}
+
+// behind reports whether an expected write is still missing.
+func (s *Store) behind() bool {
+	return s.current.Load().reached < s.expected.Load()
+}
+
+func (s *Store) merge() *index {
+	return newIndex(slices.Concat(s.imposed, s.fromFiles, s.fromAPI))
+}
+
+func (s *Store) publish(edit func(next *snapshot)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	previous := s.current.Load()
+	next := *previous
+	next.replaced = make(chan struct{})
+	edit(&next)
+	s.current.Store(&next)
+	close(previous.replaced)
+}

@@ -1,0 +1,132 @@
+package configuration
+
+import (
+	"regexp"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/vestibule/vestibule/apis/v1alpha1"
+)
+
+// These limits and patterns are the CustomResourceDefinition's, so that a file and an API object mean the same.
+const (
+	maxInitializers   = 100
+	maxRules          = 64
+	maxConditions     = 64
+	maxSubjects       = 16
+	maxTimeoutSeconds = 7 * 24 * 60 * 60
+)
+
+var (
+	namePattern     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?){2,}$`)
+	groupPattern    = regexp.MustCompile(`^(\*|[-a-z0-9.]*)$`)
+	versionPattern  = regexp.MustCompile(`.`)
+	resourcePattern = regexp.MustCompile(`^(\*|[-a-z0-9]+)$`)
+)
+
+func validate(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if len(in.Name) > validation.LabelValueMaxLength {
+		errs = append(errs, field.TooLong(path.Child("name"), in.Name, validation.LabelValueMaxLength))
+	} else if !namePattern.MatchString(in.Name) {
+		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "must be a lower-case domain of three or more segments, such as scan.example.com"))
+	}
+	if len(in.Rules) == 0 {
+		errs = append(errs, field.Required(path.Child("rules"), "an initializer without rules would never run"))
+	}
+	if t := in.TimeoutSeconds; t != nil && (*t < 1 || *t > maxTimeoutSeconds) {
+		errs = append(errs, field.Invalid(path.Child("timeoutSeconds"), *t, validation.InclusiveRangeError(1, maxTimeoutSeconds)))
+	}
+	if in.FailurePolicy != "" {
+		errs = append(errs, oneOf(in.FailurePolicy, path.Child("failurePolicy"), admissionregistrationv1.Fail, admissionregistrationv1.Ignore)...)
+	}
+	conditionNames := sets.New[string]()
+	return slices.Concat(errs,
+		each(in.Rules, maxRules, path.Child("rules"), validateRule),
+		metavalidation.ValidateLabelSelector(in.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector")),
+		metavalidation.ValidateLabelSelector(in.ObjectSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("objectSelector")),
+		each(in.MatchConditions, maxConditions, path.Child("matchConditions"), func(c admissionregistrationv1.MatchCondition, path *field.Path) field.ErrorList {
+			if conditionNames.Has(c.Name) {
+				return field.ErrorList{field.Duplicate(path.Child("name"), c.Name)}
+			}
+			conditionNames.Insert(c.Name)
+			return slices.Concat(required(c.Name, path.Child("name")), required(c.Expression, path.Child("expression")))
+		}),
+		each(in.Subjects, maxSubjects, path.Child("subjects"), validateSubject),
+	)
+}
+
+func validateRule(rule admissionregistrationv1.Rule, path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		allMatch(rule.APIGroups, groupPattern, path.Child("apiGroups"), `must be a lower-case group without a version, "" for the core group, or "*"`),
+		allMatch(rule.APIVersions, versionPattern, path.Child("apiVersions"), `must be a version or "*"`),
+		allMatch(rule.Resources, resourcePattern, path.Child("resources"), `must be a lower-case plural name or "*"; subresources cannot be gated`),
+	)
+	if rule.Scope != nil {
+		errs = append(errs, oneOf(*rule.Scope, path.Child("scope"),
+			admissionregistrationv1.ClusterScope, admissionregistrationv1.NamespacedScope, admissionregistrationv1.AllScopes)...)
+	}
+	return errs
+}
+
+func validateSubject(subject rbacv1.Subject, path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		oneOf(subject.Kind, path.Child("kind"), rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind),
+		oneOf(subject.APIGroup, path.Child("apiGroup"), "", rbacv1.GroupName),
+		required(subject.Name, path.Child("name")),
+	)
+	if len(subject.Name) > validation.DNS1123SubdomainMaxLength {
+		errs = append(errs, field.TooLong(path.Child("name"), subject.Name, validation.DNS1123SubdomainMaxLength))
+	}
+	if len(subject.Namespace) > validation.DNS1123LabelMaxLength {
+		errs = append(errs, field.TooLong(path.Child("namespace"), subject.Namespace, validation.DNS1123LabelMaxLength))
+	}
+	if subject.Kind == rbacv1.ServiceAccountKind {
+		errs = append(errs, required(subject.Namespace, path.Child("namespace"))...)
+	}
+	return errs
+}
+
+func each[T any](items []T, limit int, path *field.Path, check func(T, *field.Path) field.ErrorList) field.ErrorList {
+	if len(items) > limit {
+		return field.ErrorList{field.TooMany(path, len(items), limit)}
+	}
+	var errs field.ErrorList
+	for i, item := range items {
+		errs = append(errs, check(item, path.Index(i))...)
+	}
+	return errs
+}
+
+func allMatch(items []string, pattern *regexp.Regexp, path *field.Path, detail string) field.ErrorList {
+	if len(items) == 0 {
+		return field.ErrorList{field.Required(path, "")}
+	}
+	var errs field.ErrorList
+	for i, item := range items {
+		if !pattern.MatchString(item) {
+			errs = append(errs, field.Invalid(path.Index(i), item, detail))
+		}
+	}
+	return errs
+}
+
+func oneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, allowed)}
+}
+
+func required(value string, path *field.Path) field.ErrorList {
+	if value != "" {
+		return nil
+	}
+	return field.ErrorList{field.Required(path, "")}
+}
