@@ -2,19 +2,14 @@
 package apigroup
 
 import (
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
-	"k8s.io/kube-openapi/pkg/common"
-
-	"github.com/vestibule/vestibule/internal/openapi"
 )
 
 // New returns the group that serves storage, which is keyed by version and then by resource.
@@ -54,29 +49,4 @@ func (s withoutProtobuf) SupportedMediaTypes() []runtime.SerializerInfo {
 	return slices.DeleteFunc(slices.Clone(s.NegotiatedSerializer.SupportedMediaTypes()), func(info runtime.SerializerInfo) bool {
 		return info.MediaType == runtime.ContentTypeProtobuf
 	})
-}
-
-// SetOpenAPI makes a server publish OpenAPI v2 and v3 for the types in schemes.
-// The definitions may refer to apimachinery's types and those of core/v1 without defining them.
-func SetOpenAPI(c *server.Config, title string, schemes []*runtime.Scheme, definitions ...common.GetOpenAPIDefinitions) {
-	all := func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
-		merged := openapi.GetOpenAPIDefinitions(ref)
-		for _, get := range definitions {
-			maps.Copy(merged, get(ref))
-		}
-		return merged
-	}
-	// A type that doubles as its own internal version must not be published as such.
-	external := runtime.NewScheme()
-	for _, scheme := range schemes {
-		for kind := range scheme.AllKnownTypes() {
-			if obj, err := scheme.New(kind); err == nil && kind.Version != runtime.APIVersionInternal {
-				external.AddKnownTypeWithName(kind, obj)
-			}
-		}
-	}
-	namer := endpointsopenapi.NewDefinitionNamer(external)
-	c.OpenAPIConfig = server.DefaultOpenAPIConfig(all, namer)
-	c.OpenAPIV3Config = server.DefaultOpenAPIV3Config(all, namer)
-	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title = title, title
 }
