@@ -7,6 +7,7 @@ import (
 
 	upstream "k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	resourcequotaapi "k8s.io/apiserver/pkg/admission/plugin/resourcequota/apis/resourcequota"
+	resourcequotav1 "k8s.io/apiserver/pkg/admission/plugin/resourcequota/apis/resourcequota/v1"
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota/apis/resourcequota/validation"
 
 	"github.com/vestibule/vestibule/internal/manifest"
@@ -25,6 +26,10 @@ func loadConfig(r io.Reader) (limitedResources, error) {
 		return nil, err
 	case len(documents) > 1:
 		return nil, fmt.Errorf("found %d documents, want one", len(documents))
+	}
+	// Upstream drops an unknown field, so a typing mistake would lift a limit. Every version has these fields.
+	if err := manifest.Unmarshal(documents[0], &resourcequotav1.Configuration{}); err != nil {
+		return nil, err
 	}
 	config, err := upstream.LoadConfiguration(bytes.NewReader(documents[0]))
 	if err != nil {

@@ -1,0 +1,17 @@
+package namespaceautoprovision_test
+
+import (
+	"fmt"
+
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/vestibule/vestibule/plugin/namespaceautoprovision"
+)
+
+// Package options has registered the plugin already. This adds it to a registry of your own.
+func ExampleRegister() {
+	plugins := admission.NewPlugins()
+	namespaceautoprovision.Register(plugins)
+	fmt.Println(plugins.Registered())
+	// Output: [NamespaceAutoProvision]
+}

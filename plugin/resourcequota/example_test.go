@@ -1,0 +1,17 @@
+package resourcequota_test
+
+import (
+	"fmt"
+
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/vestibule/vestibule/plugin/resourcequota"
+)
+
+// Package options has registered the plugin already. This adds it to a registry of your own.
+func ExampleRegister() {
+	plugins := admission.NewPlugins()
+	resourcequota.Register(plugins)
+	fmt.Println(plugins.Registered())
+	// Output: [ResourceQuota]
+}
