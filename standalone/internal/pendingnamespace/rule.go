@@ -20,9 +20,9 @@ import (
 )
 
 // Install puts the rule in front of the config's admission chain, where no flag can turn it off.
-// The config's informers must see pending objects.
+// It relies on [Show].
 func Install(c *server.RecommendedConfig) error {
-	client, err := corev1client.NewForConfig(initialization.OptIn(c.LoopbackClientConfig))
+	client, err := corev1client.NewForConfig(c.ClientConfig)
 	if err != nil {
 		return err
 	}
@@ -49,6 +49,10 @@ func (*rule) Handles(admission.Operation) bool { return true }
 func (r *rule) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	name, resource := a.GetNamespace(), a.GetResource()
 	if name == "" || resource.GroupResource() == corev1.Resource("namespaces") || resource.Group == authorizationv1.GroupName {
+		return nil
+	}
+	// What an initializer put there may wait for initializers of its own. The gate guards their writes.
+	if old, ok := a.GetOldObject().(metav1.Object); ok && a.GetOperation() == admission.Update && initialization.IsPending(old) {
 		return nil
 	}
 	namespace, err := r.pending(ctx, name)
