@@ -1,0 +1,142 @@
+// Package engine runs initializers: it watches for their turns, calls them and writes their answers.
+// Package runner is its typed face.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/rest"
+)
+
+// DefaultConcurrency lets a burst of creates through a slow initializer well within the time for which they are held.
+const DefaultConcurrency = 1000
+
+// Call is what a function is told besides the object.
+type Call struct {
+	Namespace, Name string
+	UID             types.UID
+	Creator         authenticationv1.UserInfo
+	// Progress never blocks. It is nil for a clean-up.
+	Progress func(message string)
+}
+
+// Func returns an edited copy of an object's JSON.
+type Func func(ctx context.Context, call Call, document []byte) ([]byte, error)
+
+// Rejection is the error with which a Func fails the object for good.
+type Rejection struct{ Reason error }
+
+func (r *Rejection) Error() string { return r.Reason.Error() }
+func (r *Rejection) Unwrap() error { return r.Reason }
+
+// Spec describes an initializer of one resource.
+type Spec struct {
+	Name        string
+	Resource    schema.GroupVersionResource
+	Initialize  Func
+	CleanUp     Func // optional
+	Concurrency int
+}
+
+// Initializer hides a Spec, so that a public type can be defined as one without exporting its fields.
+type Initializer struct{ spec Spec }
+
+// Seal returns the Initializer that holds spec.
+func Seal(spec Spec) *Initializer { return &Initializer{spec} }
+
+// Spec returns what was sealed. For nil it returns the zero Spec, which Validate refuses.
+func (i *Initializer) Spec() Spec {
+	if i == nil {
+		return Spec{}
+	}
+	return i.spec
+}
+
+// Validate refuses initializers that could never be woken, or that would compete for one step.
+func Validate(specs []Spec) error {
+	type step struct {
+		name     string
+		resource schema.GroupResource
+	}
+	seen := map[step]bool{}
+	var errs []error
+	for _, spec := range specs {
+		err := spec.validate()
+		key := step{spec.Name, spec.Resource.GroupResource()}
+		if err == nil && seen[key] {
+			err = fmt.Errorf("it is given twice for %s; one version sees the objects of all", key.resource)
+		}
+		seen[key] = true
+		if err != nil {
+			errs = append(errs, fmt.Errorf("initializer %q: %w", spec.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s Spec) validate() error {
+	r := s.Resource
+	switch {
+	case len(validation.IsFullyQualifiedName(field.NewPath("name"), s.Name)) > 0 || len(s.Name) > validation.LabelValueMaxLength:
+		return errors.New("the name must be a lower-case domain of three or more segments and at most 63 characters, such as scan.example.com")
+	case len(validation.IsDNS1123Label(r.Resource)) > 0 || len(validation.IsDNS1123Label(r.Version)) > 0 ||
+		r.Group != "" && len(validation.IsDNS1123Subdomain(r.Group)) > 0:
+		return fmt.Errorf(`its resource has group %q, version %q and name %q: give one version and a plural, lower-case name, such as "apps", "v1" and "deployments"`, r.Group, r.Version, r.Resource)
+	case s.Initialize == nil:
+		return errors.New("it has no function")
+	case s.Concurrency < 1:
+		return fmt.Errorf("its concurrency is %d: give at least 1", s.Concurrency)
+	}
+	return nil
+}
+
+// Writes says whether the server lets a client finish several steps at once.
+type Writes bool
+
+const (
+	// SeparateWrites finishes each step with a write of its own, as every outside client must.
+	SeparateWrites Writes = false
+	// SharedWrites finishes adjacent steps with one write.
+	SharedWrites Writes = true
+)
+
+// Run runs the initializers until ctx ends and their functions have returned.
+func Run(ctx context.Context, config *rest.Config, writes Writes, specs []Spec) error {
+	if len(specs) == 0 {
+		return errors.New("there is no initializer to run")
+	}
+	if err := Validate(specs); err != nil {
+		return err
+	}
+	restClient, err := newRESTClient(config)
+	if err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	groups := map[schema.GroupVersionResource]*group{}
+	for _, spec := range specs {
+		if groups[spec.Resource] == nil {
+			groups[spec.Resource] = newGroup(newClient(restClient, spec.Resource), writes, &running)
+		}
+		groups[spec.Resource].add(spec)
+	}
+	for _, g := range groups {
+		g.start(ctx)
+	}
+	running.Wait()
+	return nil
+}
+
+// resourceName is how logs name a resource.
+func resourceName(r schema.GroupVersionResource) string {
+	return strings.TrimSuffix(r.Resource+"."+r.Version+"."+r.Group, ".")
+}
