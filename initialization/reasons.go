@@ -18,6 +18,9 @@ const (
 	CauseWithdrawn metav1.CauseType = "Withdrawn"
 	// CauseRejected means that an initializer failed the object.
 	CauseRejected metav1.CauseType = "InitializerRejected"
+	// CauseDenied means that admission refused the finished object, which has therefore failed.
+	// Both the creator and the initializer that wrote last get it.
+	CauseDenied metav1.CauseType = "DeniedAtReveal"
 	// CauseTimedOut means that a step ran out of time under failurePolicy Fail.
 	CauseTimedOut metav1.CauseType = "InitializerTimedOut"
 	// CauseDeleted means that someone deleted the object while its create was held.
