@@ -1,0 +1,78 @@
+//go:build e2e
+
+// Package webhook runs admit.Handler under the real kube-apiserver.
+package webhook
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/vestibule/vestibule/test/integration/admit/scenario"
+	"github.com/vestibule/vestibule/test/internal/cluster"
+)
+
+func TestUnderKubeAPIServer(t *testing.T) {
+	c, err := cluster.Start(t.Context(), cluster.Config{})
+	cluster.Check(t, err)
+	t.Cleanup(func() { cluster.Check(t, c.Stop()) })
+
+	t.Run("scenarios", func(t *testing.T) {
+		_, err := apiextensions.NewForConfigOrDie(c.Admin()).ApiextensionsV1().CustomResourceDefinitions().Create(t.Context(), scenario.CRD(), metav1.CreateOptions{})
+		cluster.Check(t, err)
+		scenario.RunAsWebhooks(t, c.Admin())
+	})
+	t.Run("example", func(t *testing.T) { testExample(t, c) })
+}
+
+func testExample(t *testing.T, c *cluster.Cluster) {
+	kubectl, err := c.Kubectl(c.Admin())
+	cluster.Check(t, err)
+	eventually := func(want, command string) {
+		t.Helper()
+		var got string
+		if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (_ bool, err error) {
+			if got, err = kubectl.Run(ctx, strings.Fields(command)...); err != nil {
+				got = err.Error()
+			}
+			return strings.Contains(got, want), nil
+		}) != nil {
+			t.Fatalf("kubectl %s says %q, want %q", command, got, want)
+		}
+	}
+
+	_, err = kubectl.RunWithInput(t.Context(), startExample(t, c), "apply", "-f", "-")
+	cluster.Check(t, err)
+	eventually("example.com/team: default", "create configmap settings --dry-run=server -o yaml")
+	eventually("created", "create configmap settings")
+	eventually("labeled", "label configmap settings example.com/protected=true")
+	eventually("remove the label example.com/protected first", "delete configmap settings --dry-run=server")
+	eventually("unlabeled", "label configmap settings example.com/protected-")
+	eventually("deleted", "delete configmap settings")
+}
+
+// startExample returns what the example prints.
+func startExample(t *testing.T, c *cluster.Cluster) string {
+	program, err := cluster.Build(t.Context(), "examples/webhook")
+	cluster.Check(t, err)
+	serving, err := c.CA.Serving("webhook")
+	cluster.Check(t, err)
+	cmd := exec.CommandContext(t.Context(), program, "--listen=127.0.0.1:0",
+		"--tls-cert-file="+serving.CertFile, "--tls-private-key-file="+serving.KeyFile, "--ca-file="+c.CA.File)
+	cmd.Stderr = os.Stderr
+	stdout, err := cmd.StdoutPipe()
+	cluster.Check(t, err)
+	cluster.Check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context kills it
+	configurations, err := io.ReadAll(stdout)
+	cluster.Check(t, err)
+	return string(configurations)
+}
