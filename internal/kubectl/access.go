@@ -1,0 +1,104 @@
+package kubectl
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// access is what keeps the user from taking a step.
+type access struct {
+	User string `json:"user"`
+	// Subject is false if the step has subjects and the user is none of them.
+	Subject bool `json:"subject"`
+	// MissingVerbs are those that an initializer needs and the user lacks.
+	MissingVerbs []string `json:"missingVerbs,omitempty"`
+}
+
+func (c *cluster) access(ctx context.Context, t target, step initialization.Step) (*access, error) {
+	client, err := kubernetes.NewForConfig(c.config)
+	if err != nil {
+		return nil, err
+	}
+	self, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	a := &access{User: self.Status.UserInfo.Username, Subject: isSubject(self.Status.UserInfo, step)}
+
+	// Each need is met by any one of its permissions, and is named after the first.
+	for _, need := range [][]authorizationv1.ResourceAttributes{
+		{{Verb: "list"}},
+		{{Verb: "watch"}},
+		{{Verb: "patch", Name: t.name}, {Verb: "update", Name: t.name}},
+		{{Verb: "initialize", Name: t.name}, {Verb: "update", Subresource: "initialize", Name: t.name}},
+	} {
+		met := false
+		for _, attributes := range need {
+			attributes.Group, attributes.Version, attributes.Resource, attributes.Namespace = t.Group, t.Version, t.Resource, t.namespace
+			review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &attributes},
+			}, metav1.CreateOptions{})
+			if err != nil {
+				return nil, err
+			}
+			if met = review.Status.Allowed; met {
+				break
+			}
+		}
+		if !met {
+			a.MissingVerbs = append(a.MissingVerbs, need[0].Verb)
+		}
+	}
+	return a, nil
+}
+
+// isSubject mirrors the server's check of a step's subjects, for advice only.
+func isSubject(self authenticationv1.UserInfo, step initialization.Step) bool {
+	if len(step.Subjects) == 0 || slices.Contains(self.Groups, user.SystemPrivilegedGroup) {
+		return true
+	}
+	return slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
+		switch s.Kind {
+		case rbacv1.GroupKind:
+			return slices.Contains(self.Groups, s.Name)
+		case rbacv1.ServiceAccountKind:
+			return serviceaccount.MatchesUsername(s.Namespace, s.Name, self.Username)
+		}
+		return s.Name == self.Username
+	})
+}
+
+func (a *access) findings(t target, step initialization.Step) (findings []string) {
+	if a == nil {
+		return nil
+	}
+	if !a.Subject {
+		findings = append(findings,
+			fmt.Sprintf("User %q may not take this step: its subjects are %s.", a.User, subjectNames(step.Subjects)),
+			"If that is a mistake, correct the InitializerConfiguration, then delete this object and create it again: it keeps the subjects that it got.")
+	}
+	if len(a.MissingVerbs) > 0 {
+		consequence := "cannot watch for this step"
+		if slices.Contains(a.MissingVerbs, "patch") || slices.Contains(a.MissingVerbs, "initialize") {
+			consequence = "may not take this step"
+		}
+		findings = append(findings, fmt.Sprintf("User %q %s: it needs a role that grants %s on %s.",
+			a.User, consequence, strings.Join(a.MissingVerbs, ", "), t.GroupResource()))
+	}
+	if len(findings) == 0 {
+		findings = append(findings, fmt.Sprintf("User %q may take this step. To check another user, add --as=USER.", a.User))
+	}
+	return findings
+}

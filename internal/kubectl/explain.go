@@ -1,0 +1,146 @@
+package kubectl
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/explain/explanation"
+)
+
+func (p *program) explainCommand() *cobra.Command {
+	var files []string
+	cmd := &cobra.Command{
+		Use:   "explain -f FILE",
+		Short: "Show what admission would do to a manifest, and store nothing",
+		Long: `Show what admission would do to a manifest: each plugin that acts and what it
+changes, who refuses and why, and the initializers that would run.
+
+This is a server-side dry run of a create or, if the object exists, of an apply.
+Exits with 2 if any object would be refused.`,
+		Example: "  kubectl vestibule explain -f web.yaml\n  kubectl vestibule explain -f web.yaml --as=alice -o yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return p.explain(cmd.Context(), files) },
+	}
+	cmd.Flags().StringSliceVarP(&files, "filename", "f", nil, `A file or folder of manifests, or "-" for standard input`)
+	completeFlag(cmd, "filename", cobra.FixedCompletions([]string{"json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt))
+	return cmd
+}
+
+func (p *program) explain(ctx context.Context, files []string) error {
+	objects, err := readObjects(files, p.In)
+	if err != nil {
+		return err
+	}
+	c, err := p.connect()
+	if err != nil {
+		return err
+	}
+	reports := []*report{}
+	var errs []error
+	refused := 0
+	for _, obj := range objects {
+		r, err := c.dryRun(ctx, obj)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s %q: %w", obj.GetKind(), obj.GetName(), err))
+			continue
+		}
+		if r.Refusal != nil {
+			refused++
+		}
+		if reports = append(reports, r); p.format == "" {
+			r.print(p.Out)
+		}
+	}
+	if p.format != "" {
+		errs = append(errs, printData(p.Out, p.format, map[string][]*report{"items": reports}))
+	}
+	if err := errors.Join(errs...); err != nil || refused == 0 {
+		return err
+	}
+	return refusedf("%d of %d objects would be refused", refused, len(objects))
+}
+
+func (c *cluster) dryRun(ctx context.Context, obj *unstructured.Unstructured) (*report, error) {
+	kind := obj.GroupVersionKind()
+	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	t := target{resourceOf(mapping, cmp.Or(obj.GetNamespace(), c.namespace)), obj.GetName()}
+	if c.explicitNamespace && t.namespace != "" && t.namespace != c.namespace {
+		return nil, fmt.Errorf("its namespace is %q, but --namespace is %q", t.namespace, c.namespace)
+	}
+	r := &report{APIVersion: obj.GetAPIVersion(), Kind: kind.Kind, Namespace: t.namespace, Name: cmp.Or(t.name, obj.GetGenerateName()), Operation: "create"}
+	r.target = target{t.resource, r.Name}
+
+	config := dynamic.ConfigFor(c.config)
+	config.GroupVersion, config.WarningHandler = nil, r
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	req := client.Post().SetHeader("Content-Type", runtime.ContentTypeJSON)
+	// A user who may create but not get is shown a create, whose answer says if the object exists.
+	if _, err := c.get(ctx, t); err == nil {
+		r.Operation = "update"
+		req = client.Patch(types.ApplyYAMLPatchType).Name(t.name).Param("force", "true")
+	}
+	prefix := path.Join("/apis", t.Group, t.Version)
+	if t.Group == "" {
+		prefix = path.Join("/api", t.Version)
+	}
+	manifest, err := obj.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	result := req.AbsPath(prefix).NamespaceIfScoped(t.namespace, t.namespace != "").Resource(t.Resource).
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "kubectl").Param("fieldValidation", metav1.FieldValidationStrict).
+		SetHeader("Accept", explanation.MediaType+","+runtime.ContentTypeJSON).Body(manifest).Do(ctx)
+	return r, r.read(result.Raw())
+}
+
+// read takes in the answer to a dry run, explained or not.
+func (r *report) read(body []byte, requestErr error) error {
+	var e explanation.Explanation
+	if json.Unmarshal(body, &e) == nil && e.APIVersion == explanation.APIVersion && e.Kind == explanation.Kind {
+		r.Explained, r.Steps, body = true, e.Steps, e.Response
+	}
+	if requestErr != nil {
+		status := &metav1.Status{}
+		if json.Unmarshal(body, status) != nil || status.Kind != "Status" {
+			return requestErr
+		}
+		// An outage is no verdict on the object, unless it is a plugin's.
+		outage := status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests || status.Code == http.StatusUnauthorized
+		if outage && r.refuser() == "" {
+			return &apierrors.StatusError{ErrStatus: *status}
+		}
+		r.Refusal = status
+		return nil
+	}
+	var obj metav1.PartialObjectMetadata
+	if err := json.Unmarshal(body, &obj); err != nil {
+		return fmt.Errorf("the server's answer is not an object: %w", err)
+	}
+	r.Object = body
+	state, err := initialization.Read(&obj)
+	if state != nil {
+		r.Initializers = state.Pending
+	}
+	return err
+}

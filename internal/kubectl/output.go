@@ -1,0 +1,86 @@
+package kubectl
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vestibule/vestibule/internal/plaintext"
+)
+
+// Everything that the commands print goes through this file, which keeps other
+// people's control codes from the terminal.
+
+// format is the value of --output. Empty means text for people.
+type format string
+
+const (
+	formatJSON = "json"
+	formatYAML = "yaml"
+)
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "string" }
+
+func (f *format) Set(value string) error {
+	if value != formatJSON && value != formatYAML {
+		return errors.New("the formats are json and yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+// printData writes one JSON or YAML document.
+func printData[T any](w io.Writer, f format, value T) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	// JSON escapes the ASCII control codes, but not the others.
+	encoded = []byte(plaintext.Line(string(encoded)))
+	if f == formatYAML {
+		if encoded, err = yaml.JSONToYAML(encoded); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(w, "---\n%s", encoded)
+		return err
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, encoded, "", "    "); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(w, indented.String())
+	return err
+}
+
+func printLine(w io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintln(w, plaintext.Line(fmt.Sprintf(format, args...)))
+}
+
+// printRow writes cells to a tabwriter.
+func printRow(w io.Writer, cells ...string) {
+	for i, cell := range cells {
+		// 0xff, which is no UTF-8 and so is replaced, is the tabwriter's escape.
+		cells[i] = plaintext.Line(cell)
+	}
+	_, _ = fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+// warningPrinter prints the server's warnings as kubectl does.
+type warningPrinter struct{ w io.Writer }
+
+func (p warningPrinter) HandleWarningHeader(_ int, _, text string) {
+	printLine(p.w, "Warning: %s", text)
+}
+
+// span is a length of time as kubectl writes an age. Clocks differ, so it may be negative.
+func span(d time.Duration) string {
+	return duration.HumanDuration(max(d, 0))
+}

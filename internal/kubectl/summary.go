@@ -1,0 +1,130 @@
+package kubectl
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// phase is where an object stands.
+type phase string
+
+const (
+	phasePending    phase = "Pending"
+	phaseRevealed   phase = "Revealed"
+	phaseFailed     phase = "Failed"
+	phaseDeleted    phase = "Deleted"
+	phaseUnreadable phase = "Unreadable"
+	// phaseGone is for an object that left a watch, and that the user may not get.
+	phaseGone phase = "Gone"
+)
+
+// summary is an object as the commands see it, and as --output prints it.
+type summary struct {
+	APIVersion string      `json:"apiVersion"`
+	Kind       string      `json:"kind"`
+	Namespace  string      `json:"namespace,omitempty"`
+	Name       string      `json:"name"`
+	UID        types.UID   `json:"uid"`
+	Created    metav1.Time `json:"created"`
+	Phase      phase       `json:"phase"`
+	// Initializer is the one whose turn it is: number Step of Steps.
+	Initializer string `json:"initializer,omitempty"`
+	Step        int    `json:"step,omitempty"`
+	Steps       int    `json:"steps,omitempty"`
+	// Message is the progress, the reason for failure, or why the state is unreadable.
+	Message    string                `json:"message,omitempty"`
+	Finalizers []string              `json:"finalizers,omitempty"`
+	State      *initialization.State `json:"state,omitempty"`
+
+	target target
+}
+
+func summarize(r resource, obj *metav1.PartialObjectMetadata) summary {
+	r.namespace = obj.Namespace
+	s := summary{
+		APIVersion: r.GroupVersion().String(), Kind: r.kind, Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID,
+		Created: obj.CreationTimestamp, Initializer: obj.Labels[initialization.Label], Finalizers: obj.Finalizers,
+		target: target{r, obj.Name},
+	}
+	state, err := initialization.Read(obj)
+	switch {
+	case err != nil:
+		s.Phase, s.Message = phaseUnreadable, err.Error()
+		return s
+	case state == nil:
+		s.Phase = phaseRevealed
+		return s
+	case state.Result != nil:
+		s.Phase, s.Message = phaseFailed, state.Result.Message
+	case obj.DeletionTimestamp != nil:
+		s.Phase = phaseDeleted
+	default:
+		s.Phase, s.Message = phasePending, state.Message
+	}
+	s.State, s.Initializer = state, state.Head()
+	s.Step, s.Steps = len(state.Done)+1, len(state.Done)+len(state.Pending)
+	return s
+}
+
+// removed returns the summary of an object that no longer exists.
+func (s summary) removed() summary {
+	if s.Phase != phaseFailed {
+		s.Phase, s.Message = phaseDeleted, ""
+	}
+	return s
+}
+
+// step is, for example, "2/3 scan.example.com".
+func (s summary) step() string {
+	switch {
+	case s.State != nil:
+		return fmt.Sprintf("%d/%d %s", s.Step, s.Steps, s.Initializer)
+	case s.Initializer != "":
+		return "?/? " + s.Initializer
+	}
+	return "-"
+}
+
+func (s summary) creator() string {
+	if s.State == nil || s.State.Creator.Username == "" {
+		return "-"
+	}
+	return s.State.Creator.Username
+}
+
+func (s summary) timeLeft(now time.Time) string {
+	switch {
+	case s.Phase != phasePending || s.State.Deadline.IsZero():
+		return "-"
+	case now.After(s.State.Deadline):
+		return "overdue"
+	}
+	return span(s.State.Deadline.Sub(now))
+}
+
+// note is the message, after the phase unless that is the usual one.
+func (s summary) note() string {
+	if s.Phase == phasePending {
+		return s.Message
+	}
+	return strings.TrimSuffix(string(s.Phase)+": "+s.Message, ": ")
+}
+
+// err says why the object will never be revealed, or cannot be followed.
+func (s summary) err() error {
+	switch s.Phase {
+	case phaseFailed:
+		return refusedf("%s failed: %s", s.target, s.Message)
+	case phaseDeleted:
+		return refusedf("%s was deleted while it waited for %s", s.target, s.Initializer)
+	case phaseUnreadable:
+		return fmt.Errorf("%s: %s; delete the object and create it again", s.target, s.Message)
+	}
+	return nil
+}
