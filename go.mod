@@ -147,6 +147,7 @@ require (
 )
 
 tool (
+	golang.org/x/exp/cmd/apidiff
 	k8s.io/code-generator/cmd/conversion-gen
 	k8s.io/code-generator/cmd/deepcopy-gen
 	k8s.io/code-generator/cmd/defaulter-gen

@@ -1,0 +1,51 @@
+# demo, run and test need only Go. The first build takes a few minutes.
+
+# More flags for go test, as in: make test TESTFLAGS='-race -run Namespace'
+TESTFLAGS ?=
+# More flags for the server, as in: make run ARGS=--token-auth-file=users.csv
+ARGS ?=
+DATA_DIR ?= .vestibule
+PORT ?= 8443
+# The commit that apidiff compares with.
+BASE ?= origin/main
+
+.DEFAULT_GOAL := help
+.PHONY: help demo run build test e2e lint generate verify-generated apidiff clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Show two initializers at work on a temporary server
+	@echo "Building the demo. The first build takes a few minutes."
+	@go run ./internal/demo
+
+run: ## Leave a standalone server up, and print kubectl lines to try
+	@echo "Building the server. The first build takes a few minutes."
+	@go build -o bin/ ./cmd/sample-apiserver
+	@hack/run.sh "$(DATA_DIR)" --secure-port=$(PORT) $(ARGS)
+
+build: ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+
+# The lint target runs vet, with more checks than go test would.
+test: ## Run the unit and integration tests
+	go test -vet=off $(TESTFLAGS) ./...
+
+e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
+	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
+
+lint: ## Run go vet and golangci-lint on all code, tests too
+	go vet -tags e2e ./...
+	golangci-lint run
+
+generate: ## Rewrite the generated code
+	hack/generate.sh
+
+verify-generated: ## Fail if the generated code is stale
+	hack/verify-generated.sh
+
+apidiff: ## Fail if the public API is incompatible with that of the commit BASE
+	hack/apidiff.sh "$(BASE)"
+
+clean: ## Remove bin/
+	rm -rf bin
