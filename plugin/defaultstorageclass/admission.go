@@ -1,0 +1,105 @@
+// Package defaultstorageclass gives the default StorageClass to new claims and claim templates
+// that name none.
+package defaultstorageclass
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	"k8s.io/client-go/informers"
+
+	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/plugin/internal/adapter"
+)
+
+// PluginName is the name that enables the plugin.
+const PluginName = "DefaultStorageClass"
+
+const (
+	isDefault     = "storageclass.kubernetes.io/is-default-class"
+	isDefaultBeta = "storageclass.beta.kubernetes.io/is-default-class"
+)
+
+// config is the plugin's section of the admission configuration file.
+type config struct {
+	// MultipleDefaults is "Refuse", the default, or "Newest".
+	MultipleDefaults string `json:"multipleDefaults"`
+}
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) {
+	plugins.Register(PluginName, func(section io.Reader) (admission.Interface, error) {
+		c := config{MultipleDefaults: "Refuse"}
+		if err := manifest.Decode(section, &c); err != nil {
+			return nil, err
+		}
+		if c.MultipleDefaults != "Refuse" && c.MultipleDefaults != "Newest" {
+			return nil, fmt.Errorf("multipleDefaults must be Refuse or Newest, not %q", c.MultipleDefaults)
+		}
+		return &plugin{
+			Base:       adapter.Base{Name: PluginName, Scope: adapter.Scope{Claims: true}},
+			pickNewest: c.MultipleDefaults == "Newest",
+			initErr:    errors.New("missing informer factory"),
+		}, nil
+	})
+}
+
+type plugin struct {
+	adapter.Base
+	pickNewest bool
+	defaults   *adapter.Digest[[]string]
+	initErr    error
+}
+
+var (
+	_ admission.MutationInterface                  = (*plugin)(nil)
+	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
+)
+
+func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
+	informer := factory.Storage().V1().StorageClasses().Informer()
+	p.Need("storageclasses", informer.HasSynced)
+	p.defaults, p.initErr = adapter.NewDigest(informer, defaultNames)
+}
+
+func (p *plugin) ValidateInitialization() error { return p.initErr }
+
+func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	return p.Mutate(ctx, a, func(_ context.Context, r adapter.Request) error {
+		defaults, _ := p.defaults.Get("")
+		var violations adapter.Violations
+		for _, claim := range r.Claims {
+			_, annotated := claim.Annotations[corev1.BetaStorageClassAnnotation]
+			switch {
+			case annotated || claim.Spec.StorageClassName != nil || len(defaults) == 0:
+			case len(defaults) == 1 || p.pickNewest:
+				claim.Spec.StorageClassName = new(defaults[0])
+			default:
+				violations.Add(claim.SpecPath.Child("storageClassName"),
+					"must be set while more than one storage class is marked as the default: %q", defaults)
+			}
+		}
+		return adapter.Deny(r, PluginName, violations)
+	})
+}
+
+// defaultNames returns the names of the default classes: the newest first, and then by name.
+func defaultNames(classes []*storagev1.StorageClass) (names []string) {
+	slices.SortFunc(classes, func(a, b *storagev1.StorageClass) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for _, class := range classes {
+		if class.Annotations[isDefault] == "true" || class.Annotations[isDefaultBeta] == "true" {
+			names = append(names, class.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,103 @@
+// Package denyescalatingexec refuses exec and attach for pods that reach into their node.
+// Kubernetes removed it in 1.21.
+package denyescalatingexec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/plugin/internal/adapter"
+	"github.com/vestibule/vestibule/plugin/workload"
+)
+
+// PluginName is the name that enables the plugin.
+const PluginName = "DenyEscalatingExec"
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) {
+	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) { return &plugin{}, nil })
+}
+
+type plugin struct {
+	workloads *workload.Set
+	client    dynamic.Interface
+	loopback  *rest.Config
+}
+
+var (
+	_ admission.ValidationInterface     = (*plugin)(nil)
+	_ admission.InitializationValidator = (*plugin)(nil)
+	_ initializer.WantsDynamicClient    = (*plugin)(nil)
+	_ workload.Wants                    = (*plugin)(nil)
+)
+
+func (p *plugin) SetWorkloads(set *workload.Set)              { p.workloads = set }
+func (p *plugin) SetDynamicClient(client dynamic.Interface)   { p.client = client }
+func (p *plugin) SetLoopbackClientConfig(config *rest.Config) { p.loopback = config }
+
+func (p *plugin) ValidateInitialization() (err error) {
+	switch {
+	case p.loopback != nil:
+		// The server that is asked to connect has the object, whether or not a host does.
+		p.client, err = dynamic.NewForConfig(p.loopback)
+	case p.client == nil:
+		err = errors.New("missing client")
+	}
+	return err
+}
+
+func (*plugin) Handles(op admission.Operation) bool { return op == admission.Connect }
+
+func (p *plugin) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	if sub := a.GetSubresource(); sub != "exec" && sub != "attach" || !p.workloads.HasPod(a.GetResource()) {
+		return nil
+	}
+	view, err := p.read(ctx, a)
+	if err != nil {
+		return adapter.Forbid(a, PluginName, fmt.Errorf("cannot read the pod to check its privileges: %w", err))
+	}
+	return adapter.Deny(a, PluginName, check(view, a.GetSubresource()))
+}
+
+// read does not use a cache, which could hold an earlier pod of the same name.
+func (p *plugin) read(ctx context.Context, a admission.Attributes) (workload.View, error) {
+	obj, err := p.client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(ctx, a.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return workload.View{}, err
+	}
+	view, err := p.workloads.Read(a.GetResource(), obj)
+	if err == nil && view.Pod == nil {
+		// For a pending object, a dynamic client returns a Status.
+		err = errors.New("it has no pod spec, or is still initializing")
+	}
+	return view, err
+}
+
+func check(view workload.View, verb string) (violations adapter.Violations) {
+	for _, shared := range []struct {
+		field, what string
+		set         bool
+	}{
+		{"hostNetwork", "network", view.Pod.HostNetwork},
+		{"hostPID", "processes", view.Pod.HostPID},
+		{"hostIPC", "IPC namespace", view.Pod.HostIPC},
+	} {
+		if shared.set {
+			violations.Add(view.PodPath.Child(shared.field), "cannot %s: the pod shares its node's %s", verb, shared.what)
+		}
+	}
+	for c := range view.Containers() {
+		if sc := c.SecurityContext; sc != nil && sc.Privileged != nil && *sc.Privileged {
+			violations.Add(c.Path(view.PodPath).Child("securityContext", "privileged"), "cannot %s: container %q is privileged", verb, c.Name)
+		}
+	}
+	return violations
+}
