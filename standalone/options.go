@@ -62,7 +62,6 @@ func NewOptions(apis ...API) *Options {
 	// No garbage collector would ever remove its finalizers.
 	o.Etcd.EnableGarbageCollection = false
 	o.Features.EnablePriorityAndFairness = false
-	registerPlugins(o.Admission)
 	return o
 }
 
