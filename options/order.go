@@ -29,7 +29,7 @@ func (o *AdmissionOptions) order() []string {
 // enabledPlugins returns the plugins that are on, in order.
 func (o *AdmissionOptions) enabledPlugins() []string {
 	off := o.DefaultOffPlugins.Union(pluginSet(o.DisablePlugins))
-	off = off.Difference(pluginSet(o.EnablePlugins)).Difference(o.RequiredPlugins)
+	off = off.Difference(pluginSet(o.EnablePlugins)).Difference(o.RequiredPlugins).Difference(pluginSet(o.rollout.warnPlugins))
 	return slices.DeleteFunc(o.order(), off.Has)
 }
 
