@@ -88,12 +88,11 @@ func (s *apiSource) listAndWatch(ctx context.Context) error {
 	expected := s.store.expected.Load() // a consistent list that starts now includes that write
 	objects, version, err := s.host.list(ctx)
 	if err != nil {
-		// A host that is starting forbids everything and knows no CRD, so once the API was there, only a 404 will do.
-		if s.seen && !apierrors.IsNotFound(err) || !s.host.lacksAPI(ctx, err) {
+		if !s.host.lacksAPI(ctx, err, s.seen) {
 			return readError("list", err)
 		}
 		if !s.absent {
-			hostapi.WarnAbsent(ctx, v1alpha1.InitializerConfigurations)
+			hostapi.WarnAbsent(v1alpha1.InitializerConfigurations)
 		}
 		s.absent, s.byName = true, nil
 		s.publish(ctx, expected)

@@ -16,7 +16,7 @@ import (
 const (
 	maxFileBytes = 3 << 20 // what an API server accepts in one request
 	// pollInterval catches the changes that raise no event, such as those behind a link or on a network file system.
-	pollInterval = 10 * time.Second
+	pollInterval = 3 * time.Second
 	// settleTime is how long files must stay as they are before they count: a save is often several writes.
 	settleTime = 200 * time.Millisecond
 )

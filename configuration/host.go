@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -83,15 +82,8 @@ func (h *host) watch(ctx context.Context, version string) (watch.Interface, erro
 }
 
 // lacksAPI reports whether a list failed with listErr because the CustomResourceDefinition is not installed.
-func (h *host) lacksAPI(ctx context.Context, listErr error) bool {
+func (h *host) lacksAPI(ctx context.Context, listErr error, seen bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resource := v1alpha1.InitializerConfigurations
-	if !hostapi.IsAbsent(ctx, h.discovery, resource, listErr) {
-		return false
-	}
-	// Just after a server starts, discovery lacks the CRDs that it has yet to read.
-	// Where we may read the definition, as in standalone mode, it has the last word.
-	err := h.client.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", resource.GroupResource().String()).Do(ctx).Error()
-	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+	return hostapi.IsAbsent(ctx, h.discovery, v1alpha1.InitializerConfigurations, listErr, seen)
 }

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/hostapi"
 )
 
 // loadWait is how long a create waits for the configuration before it is told to retry.
@@ -160,17 +159,11 @@ func (s *Store) loaded(ctx context.Context) (*snapshot, error) {
 }
 
 func loadingError(err error) error {
-	cause := metav1.StatusCause{Type: initialization.CauseConfigurationPending, Message: errNotLoaded.Error()}
-	if err != nil && !errors.Is(err, errNotLoaded) {
-		cause = metav1.StatusCause{Type: initialization.CauseConfigurationFailure, Message: err.Error()}
+	cause := initialization.CauseConfigurationFailure
+	if err == nil || errors.Is(err, errNotLoaded) {
+		cause, err = initialization.CauseConfigurationPending, errNotLoaded
 	}
-	return &apierrors.StatusError{ErrStatus: metav1.Status{
-		Status:  metav1.StatusFailure,
-		Code:    http.StatusServiceUnavailable,
-		Reason:  initialization.ReasonLoadingConfiguration,
-		Message: "cannot tell which initializers apply, so nothing was stored: " + cause.Message,
-		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{cause}, RetryAfterSeconds: 1},
-	}}
+	return hostapi.Loading("cannot tell which initializers apply", cause, err, 1)
 }
 
 func (s *Store) setFiles(entries []*entry) {

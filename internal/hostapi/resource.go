@@ -7,8 +7,6 @@ package hostapi
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,9 +42,11 @@ type Resource struct {
 
 	resource  schema.GroupVersionResource
 	discovery rest.Interface
-	warn      sync.Once
+	warn      *sync.Once // shared by resources that come and go together
+	seen      atomic.Bool
 	absent    atomic.Bool
 	refused   atomic.Pointer[string] // the forbidden verb
+	failure   atomic.Pointer[error]  // of the last call that failed
 }
 
 // NewResource returns a Resource that reads through client. Discovery is the REST client of a discovery client.
@@ -54,15 +54,18 @@ func NewResource[T any, L interface {
 	*T
 	runtime.Object
 }](resource schema.GroupVersionResource, discovery rest.Interface, client Client[L]) *Resource {
-	r := &Resource{resource: resource, discovery: discovery}
+	r := &Resource{resource: resource, discovery: discovery, warn: &sync.Once{}}
 	r.ListWatch = &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			var list L
 			err := r.retry(ctx, "list", func() (err error) {
 				list, err = client.List(ctx, options)
-				absent := IsAbsent(ctx, discovery, resource, err)
+				if err == nil {
+					r.seen.Store(true)
+				}
+				absent := IsAbsent(ctx, discovery, resource, err, r.seen.Load())
 				if r.absent.Store(absent); absent {
-					r.warn.Do(func() { WarnAbsent(ctx, resource) })
+					r.warn.Do(func() { WarnAbsent(resource) })
 					r.refused.Store(nil)
 					list, err = new(T), nil
 				}
@@ -114,6 +117,7 @@ func (r *Resource) retry(ctx context.Context, verb string, call func() error) er
 		case apierrors.IsForbidden(err):
 			r.refused.Store(&verb)
 		}
+		r.failure.Store(&err)
 		if !logged && ctx.Err() == nil {
 			logged = true
 			klog.FromContext(ctx).Error(err, "Cannot read from the host; retrying", "verb", verb, "resource", r.resource.GroupResource())
@@ -129,37 +133,4 @@ func (r *Resource) awaitAPI(ctx context.Context) error {
 		return served, nil
 	})
 	return apierrors.NewResourceExpired("the resource has to be listed again")
-}
-
-// IsAbsent reports whether a list failed with listErr because the host does not serve the resource.
-// Authorization comes before routing, so a 403 can mean that too. Only discovery can tell, and a failed discovery is not absence.
-func IsAbsent(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource, listErr error) bool {
-	if !apierrors.IsNotFound(listErr) && !apierrors.IsForbidden(listErr) {
-		return false
-	}
-	served, err := isServed(ctx, discovery, resource)
-	return err == nil && !served
-}
-
-func isServed(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource) (bool, error) {
-	prefix := "/apis"
-	if resource.Group == "" {
-		prefix = "/api"
-	}
-	list := &metav1.APIResourceList{}
-	err := discovery.Get().AbsPath(prefix, resource.Group, resource.Version).Do(ctx).Into(list)
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), err
-}
-
-// Forbidden returns the error that tells an operator which permission the server lacks.
-func Forbidden(verb string, resource schema.GroupVersionResource) error {
-	return fmt.Errorf("the host forbids this server to %s %s; grant its account list and watch on that resource", verb, resource.GroupResource())
-}
-
-// WarnAbsent logs that the host does not serve resource.
-func WarnAbsent(ctx context.Context, resource schema.GroupVersionResource) {
-	klog.FromContext(ctx).Info("The host does not serve this API; it counts as empty until it appears", "resource", resource.GroupResource(), "version", resource.Version)
 }

@@ -1,0 +1,30 @@
+package configuration_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vestibule/vestibule/configuration"
+)
+
+func Example() {
+	store, err := configuration.NewStore(configuration.Options{Path: "testdata"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go store.Run(ctx)
+
+	workloads := schema.GroupResource{Group: "sample.vestibule.dev", Resource: "workloads"}
+	for _, name := range []string{"scan.example.com", "unknown.example.com"} {
+		step, err := store.Policy(ctx, workloads, name)
+		fmt.Println(step.Name, step.TimeoutSeconds, step.FailurePolicy, err)
+	}
+	// Output:
+	// scan.example.com 120 Ignore <nil>
+	// unknown.example.com 300 Fail <nil>
+}
