@@ -104,6 +104,10 @@ func (t *turn) put(ctx context.Context, manager string, content []byte, stamp *m
 		if err == nil {
 			return stored, nil
 		}
+		if apierrors.HasStatusCause(err, initialization.CauseDenied) {
+			klog.FromContext(ctx).Info("The finished object was denied", "initializer", manager, "object", klog.KObj(t.base), "reason", err)
+			return nil, errOver
+		}
 		if !isOutage(err) {
 			var verdict error
 			if verdict, err = t.rebase(ctx, err); verdict != nil {
@@ -132,7 +136,7 @@ func (t *turn) rebase(ctx context.Context, refusal error) (verdict, outage error
 	}
 	fresh, _ := asWaiting(o) // the informer reports unreadable state
 	switch {
-	case !t.base.sameStep(fresh): // another copy answered, time ran out, or the reveal was denied
+	case !t.base.sameStep(fresh): // another copy answered, or time ran out
 		return errOver, nil
 	case !apierrors.IsConflict(refusal) || fresh.ResourceVersion == t.base.ResourceVersion:
 		return fmt.Errorf("%w: %w", errRefused, refusal), nil
