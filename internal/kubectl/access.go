@@ -9,10 +9,13 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
 )
@@ -24,6 +27,9 @@ type access struct {
 	Subject bool `json:"subject"`
 	// MissingVerbs are those that an initializer needs and the user lacks.
 	MissingVerbs []string `json:"missingVerbs,omitempty"`
+
+	// impersonated says that User was named with --as, and so is the one in question.
+	impersonated bool
 }
 
 func (c *cluster) access(ctx context.Context, t target, step initialization.Step) (*access, error) {
@@ -36,9 +42,11 @@ func (c *cluster) access(ctx context.Context, t target, step initialization.Step
 		return nil, err
 	}
 	a := &access{User: self.Status.UserInfo.Username, Subject: isSubject(self.Status.UserInfo, step)}
+	a.impersonated = c.config.Impersonate.UserName != ""
 
 	// Each need is met by any one of its permissions, and is named after the first.
 	for _, need := range [][]authorizationv1.ResourceAttributes{
+		{{Verb: "get", Name: t.name}},
 		{{Verb: "list"}},
 		{{Verb: "watch"}},
 		{{Verb: "patch", Name: t.name}, {Verb: "update", Name: t.name}},
@@ -80,25 +88,45 @@ func isSubject(self authenticationv1.UserInfo, step initialization.Step) bool {
 	})
 }
 
+// isCause reports whether the user in question could not have answered.
+func (a *access) isCause() bool {
+	return a != nil && a.impersonated && (!a.Subject || len(a.MissingVerbs) > 0)
+}
+
 func (a *access) findings(t target, step initialization.Step) (findings []string) {
 	if a == nil {
 		return nil
 	}
 	if !a.Subject {
-		findings = append(findings,
-			fmt.Sprintf("User %q may not take this step: its subjects are %s.", a.User, subjectNames(step.Subjects)),
-			"If that is a mistake, correct the InitializerConfiguration, then delete this object and create it again: it keeps the subjects that it got.")
+		findings = append(findings, fmt.Sprintf("User %q may not take this step: its subjects are %s.", a.User, subjectNames(step.Subjects)))
+		if a.impersonated {
+			findings = append(findings, "If that is a mistake, correct the InitializerConfiguration. This object keeps the old subjects: delete it and create it again.")
+		}
 	}
 	if len(a.MissingVerbs) > 0 {
-		consequence := "cannot watch for this step"
-		if slices.Contains(a.MissingVerbs, "patch") || slices.Contains(a.MissingVerbs, "initialize") {
-			consequence = "may not take this step"
-		}
-		findings = append(findings, fmt.Sprintf("User %q %s: it needs a role that grants %s on %s.",
-			a.User, consequence, strings.Join(a.MissingVerbs, ", "), t.GroupResource()))
+		findings = append(findings, fmt.Sprintf("User %q lacks a role that grants %s on %s.", a.User, strings.Join(a.MissingVerbs, ", "), t.GroupResource()))
 	}
 	if len(findings) == 0 {
-		findings = append(findings, fmt.Sprintf("User %q may take this step. To check another user, add --as=USER.", a.User))
+		findings = append(findings, fmt.Sprintf("User %q may take this step.", a.User))
+	}
+	if !a.impersonated {
+		findings = append(findings, "To check the initializer's access, add --as with the user that it runs as.")
 	}
 	return findings
+}
+
+// getToDescribe falls back on the caller's own credentials if the user named with --as
+// may not get the object: an initializer that has no role at all must be diagnosed too.
+func (c *cluster) getToDescribe(ctx context.Context, t target) (*metav1.PartialObjectMetadata, error) {
+	obj, err := c.get(ctx, t)
+	if !apierrors.IsForbidden(err) || c.config.Impersonate.UserName == "" {
+		return obj, err
+	}
+	own := initialization.OptIn(c.config)
+	own.Impersonate = rest.ImpersonationConfig{}
+	reader, err := metadata.NewForConfig(own)
+	if err != nil {
+		return nil, err
+	}
+	return t.in(reader).Get(ctx, t.name, metav1.GetOptions{})
 }

@@ -29,10 +29,11 @@ func (p *program) describeCommand() *cobra.Command {
 		Long: `Show an object's steps: done, running and to come.
 
 It also checks whether you may take the running step. To check an initializer's
-access instead, add --as with the user that it runs as.`,
+access instead, add --as with the user that it runs as. If that user may not get
+the object, it is read with your own credentials.`,
 		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule describe workload/web --as=system:serviceaccount:security:scanner",
 	}, func(ctx context.Context, c *cluster, t target) error {
-		obj, err := c.get(ctx, t)
+		obj, err := c.getToDescribe(ctx, t)
 		if err != nil {
 			return notFound(err)
 		}
@@ -117,17 +118,20 @@ func (d description) diagnose(now time.Time) []string {
 		}
 		return []string{"It will never be revealed, and is being removed."}
 	}
-	findings := d.Access.findings(d.target, d.State.Pending[0])
+	var findings []string
 	if now.After(d.State.Deadline) {
 		findings = append(findings, "The deadline has passed, and the server should have acted. If this lasts, read the server's log.")
 	}
-	if d.Message == "" {
+	findings = append(findings, d.Access.findings(d.target, d.State.Pending[0])...)
+	switch {
+	case d.Access.isCause():
+	case d.Message != "":
+		findings = append(findings, d.Initializer+" has seen the object: the message above is its last report.")
+	default:
 		findings = append(findings,
 			fmt.Sprintf("%s has reported nothing in %s.", d.Initializer, span(now.Sub(d.State.Started))),
 			fmt.Sprintf("If it is a program, check that it is running and watches the label %s=%s.", initialization.Label, d.Initializer),
 			"If it is a person's approval, they answer with 'kubectl vestibule approve' or 'reject'.")
-	} else {
-		findings = append(findings, d.Initializer+" has seen the object: the message above is its last report.")
 	}
 	return findings
 }

@@ -63,7 +63,8 @@ Steps:
   2/3 scan.example.com     running  20s so far, 40s left  fail        ServiceAccount security/scanner
   3/3 sidecar.example.com  to come  up to 5m              skip        any
 Diagnosis:
-  User "bob" may not take this step: it needs a role that grants initialize on configmaps.
+  User "bob" lacks a role that grants initialize on configmaps.
+  To check the initializer's access, add --as with the user that it runs as.
   scan.example.com has seen the object: the message above is its last report.
 `
 	if diff := cmp.Diff(want, out.String()); diff != "" {
