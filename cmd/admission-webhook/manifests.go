@@ -1,0 +1,147 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vestibule/vestibule/apis"
+	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/plugin/podpreset"
+)
+
+// installation says how the cluster reaches the webhooks.
+type installation struct {
+	name, url, service, caFile string
+	exempt                     []string
+}
+
+func newManifestsCommand(s *settings) *cobra.Command {
+	var in installation
+	command := &cobra.Command{
+		Use:   "manifests",
+		Short: "Print the webhook configurations, ClusterRole and CRD that the plugins need",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			w, err := s.build(command.Context(), &rest.Config{}) // never called: no informer starts
+			if err != nil {
+				return err
+			}
+			return in.print(command.OutOrStdout(), w)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&in.name, "name", "vestibule-plugins", "The name of the configurations and of the ClusterRole.")
+	flags.StringVar(&in.url, "url", "", "The https URL at which the cluster reaches the webhooks.")
+	flags.StringVar(&in.service, "service", "", "In place of --url, the NAMESPACE/NAME of a Service whose port 443 leads to them.")
+	flags.StringVar(&in.caFile, "ca-file", "", "The authority that signed the serving certificate.")
+	flags.StringSliceVar(&in.exempt, "exempt-namespaces", []string{metav1.NamespaceSystem},
+		"Namespaces whose requests skip the plugins. The Service's always does, so that its pods can start while none of them runs.")
+	return command
+}
+
+func (in installation) client() (client registrationv1.WebhookClientConfig, err error) {
+	namespace, name, _ := strings.Cut(in.service, "/")
+	root, urlErr := url.Parse(in.url)
+	switch {
+	case in.service == "" && urlErr == nil && root.Scheme == "https" && root.Host != "":
+		client.URL = &in.url
+	case in.url == "" && namespace != "" && name != "":
+		client.Service = &registrationv1.ServiceReference{Namespace: namespace, Name: name}
+	default:
+		return client, errors.New("set either --url to an https URL, or --service to NAMESPACE/NAME")
+	}
+	if in.caFile != "" {
+		if client.CABundle, err = readCertificates(in.caFile); err != nil {
+			return client, fmt.Errorf("--ca-file: %w", err)
+		}
+	}
+	return client, nil
+}
+
+// readCertificates leaves out whatever else the file holds, such as a key.
+func readCertificates(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(manifest.Text(file))
+	if err != nil {
+		return nil, err
+	}
+	certificates, err := cert.ParseCertsPEM(text)
+	if err != nil {
+		return nil, err
+	}
+	return cert.EncodeCertificates(certificates...)
+}
+
+// selector returns nil if no namespace is exempt.
+func (in installation) selector(service *registrationv1.ServiceReference) *metav1.LabelSelector {
+	exempt := strings.Fields(strings.Join(in.exempt, " "))
+	if service != nil && !slices.Contains(exempt, service.Namespace) {
+		exempt = append(exempt, service.Namespace)
+	}
+	if len(exempt) == 0 {
+		return nil
+	}
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: exempt},
+	}}
+}
+
+func (in installation) print(out io.Writer, w *webhooks) error {
+	client, err := in.client()
+	if err != nil {
+		return err
+	}
+	role := &rbacv1.ClusterRole{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{Name: in.name},
+	}
+	for _, name := range w.names {
+		role.Rules = append(role.Rules, permissionsOf(name, w.workloads)...)
+	}
+	// An empty configuration is printed too: applying it takes out the plugins of an earlier choice.
+	mutating, validating := w.Configurations(in.name, client)
+	for i := range mutating.Webhooks {
+		mutating.Webhooks[i].NamespaceSelector = in.selector(client.Service)
+	}
+	for i := range validating.Webhooks {
+		validating.Webhooks[i].NamespaceSelector = in.selector(client.Service)
+	}
+
+	var documents []string
+	if slices.Contains(w.names, podpreset.PluginName) {
+		crd, err := fs.ReadFile(apis.CRDs, "podpresets.yaml")
+		if err != nil {
+			return err
+		}
+		documents = append(documents, string(crd))
+	}
+	for _, obj := range []runtime.Object{role, mutating, validating} {
+		document, err := yaml.Marshal(obj)
+		if err != nil {
+			return err
+		}
+		documents = append(documents, string(document))
+	}
+	_, err = io.WriteString(out, strings.Join(documents, "---\n"))
+	return err
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+)
+
+// drainTime is how long reviews in flight get at shutdown. It is a webhook's default timeout.
+const drainTime = 10 * time.Second
+
+func serve(ctx context.Context, s *settings, kubeconfig string, serving *genericoptions.SecureServingOptions) error {
+	cluster, err := clusterConfig(kubeconfig)
+	if err != nil {
+		return err
+	}
+	// The plugins outlive the signal, for the reviews in flight.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	w, err := s.build(running, cluster)
+	if err != nil {
+		return err
+	}
+	var info *server.SecureServingInfo
+	if err := serving.ApplyTo(&info); err != nil {
+		return err
+	}
+
+	var synced atomic.Bool
+	w.informers.Start(running.Done())
+	go func() {
+		w.informers.WaitForCacheSync(running.Done())
+		synced.Store(true)
+	}()
+	mux := http.NewServeMux()
+	mux.Handle("/", w)
+	healthz.InstallLivezHandler(mux)
+	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("caches", func(*http.Request) error {
+		if !synced.Load() {
+			return fmt.Errorf("the caches of %q have not all loaded", w.names)
+		}
+		return nil
+	}))
+
+	klog.FromContext(ctx).Info("Serving admission plugins", "plugins", w.names)
+	drained, _, err := info.Serve(mux, drainTime, ctx.Done())
+	if err != nil {
+		return err
+	}
+	<-drained
+	return nil
+}
+
+func clusterConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig != "" {
+		return clientcmd.BuildConfigFromFlags("", kubeconfig)
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, fmt.Errorf("set --kubeconfig, or run in a cluster: %w", err)
+	}
+	return config, nil
+}

@@ -1,0 +1,17 @@
+package denyescalatingexec_test
+
+import (
+	"fmt"
+
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/vestibule/vestibule/plugin/denyescalatingexec"
+)
+
+// Vestibule's AdmissionOptions has the plugin already. Any other registry takes it like this.
+func ExampleRegister() {
+	plugins := admission.NewPlugins()
+	denyescalatingexec.Register(plugins)
+	fmt.Println(plugins.Registered())
+	// Output: [DenyEscalatingExec]
+}

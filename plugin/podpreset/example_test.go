@@ -1,0 +1,17 @@
+package podpreset_test
+
+import (
+	"fmt"
+
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/vestibule/vestibule/plugin/podpreset"
+)
+
+// Vestibule's AdmissionOptions has the plugin already. Any other registry takes it like this.
+func ExampleRegister() {
+	plugins := admission.NewPlugins()
+	podpreset.Register(plugins)
+	fmt.Println(plugins.Registered())
+	// Output: [PodPreset]
+}

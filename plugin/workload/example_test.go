@@ -1,0 +1,26 @@
+package workload_test
+
+import (
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/vestibule/vestibule/plugin/workload"
+)
+
+func ExampleTyped() {
+	shape := workload.Typed(
+		workload.Shape{Group: "apps", Resource: "deployments", PodTemplate: "spec.template", Replicas: "spec.replicas"},
+		func(d *appsv1.Deployment) workload.Parts {
+			return workload.Parts{PodTemplate: &d.Spec.Template, Replicas: d.Spec.Replicas}
+		})
+
+	// A server passes the shape to AdmissionOptions.DeclareWorkloads. This is what its plugins then see.
+	set, err := workload.NewSet(shape)
+	if err != nil {
+		panic(err)
+	}
+	view, err := set.Read(appsv1.SchemeGroupVersion.WithResource("deployments"), &appsv1.Deployment{})
+	fmt.Println(view.PodPath, view.Replicas, err)
+	// Output: spec.template.spec 1 <nil>
+}
