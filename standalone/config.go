@@ -8,7 +8,6 @@ import (
 	extensionsopenapi "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/server"
@@ -23,6 +22,7 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"
+	"github.com/vestibule/vestibule/standalone/internal/review"
 )
 
 const namespaceWorkers = 4
@@ -63,7 +63,7 @@ func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens) (*serv
 			return nil, err
 		}
 	}
-	c.AdmissionControl = admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)
+	c.AdmissionControl = review.Exempt(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)
 
 	s, err := newExtensionsServer(c)
 	if err != nil {

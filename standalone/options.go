@@ -8,11 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
-	"k8s.io/apiserver/pkg/util/compatibility"
-	"k8s.io/apiserver/pkg/util/feature"
 	basecompatibility "k8s.io/component-base/compatibility"
 
 	"github.com/vestibule/vestibule/options"
@@ -42,16 +39,13 @@ type Options struct {
 
 // NewOptions returns the options of a server on 127.0.0.1:8443 that keeps its data in .vestibule.
 func NewOptions(apis ...API) *Options {
-	// A registry of its own lets a process run several servers.
-	versions := basecompatibility.NewComponentGlobalsRegistry()
-	utilruntime.Must(versions.Register(basecompatibility.DefaultKubeComponent, compatibility.DefaultBuildEffectiveVersion(), feature.DefaultMutableFeatureGate))
 	o := &Options{
 		DataDir:       ".vestibule",
 		APIs:          apis,
 		Admission:     options.NewAdmissionOptions(),
 		Etcd:          genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", nil)),
 		SecureServing: genericoptions.NewSecureServingOptions(),
-		ServerRun:     genericoptions.NewServerRunOptionsForComponent(basecompatibility.DefaultKubeComponent, versions),
+		ServerRun:     genericoptions.NewServerRunOptionsForComponent(basecompatibility.DefaultKubeComponent, newVersionRegistry()),
 		Audit:         genericoptions.NewAuditOptions(),
 		Features:      genericoptions.NewFeatureOptions(),
 	}

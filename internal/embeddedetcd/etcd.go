@@ -13,6 +13,9 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 )
 
+// maxSocketPath is the limit on macOS. Linux allows four bytes more.
+const maxSocketPath = 103
+
 // Server is a running etcd. It has no TCP port, and syncs each write to disk before it answers.
 type Server struct {
 	etcd   *embed.Etcd
@@ -21,12 +24,16 @@ type Server struct {
 
 // Start runs etcd with its data in dir, and returns when it serves. Ctx bounds only the start.
 func Start(ctx context.Context, dir string) (*Server, error) {
-	// A socket's path is limited to about 100 bytes, so it cannot be in dir. Only this user may enter the new directory.
+	// The path of dir may be too long for a socket. Only this user may enter the new directory.
 	socketDir, err := os.MkdirTemp("", "vestibule-etcd-")
 	if err != nil {
 		return nil, fmt.Errorf("making a directory for etcd's socket: %w", err)
 	}
 	s := &Server{socket: filepath.Join(socketDir, "socket")}
+	if len(s.socket) > maxSocketPath {
+		err := fmt.Errorf("the path of etcd's socket, %q, is over %d bytes; set TMPDIR to a shorter one", s.socket, maxSocketPath)
+		return nil, errors.Join(err, os.Remove(socketDir))
+	}
 
 	c := embed.NewConfig()
 	c.Dir = dir

@@ -31,7 +31,12 @@ func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[strin
 		return nil, err
 	}
 	return map[string]rest.Storage{
-		"workloads":        store,
+		"workloads":        inAll{store},
 		"workloads/status": apigroup.Subresource(store, statusStrategy{workloads}),
 	}, nil
 }
+
+// inAll makes "kubectl get all" list the resource.
+type inAll struct{ *genericregistry.Store }
+
+func (inAll) Categories() []string { return []string{"all"} }

@@ -70,12 +70,16 @@ func parseTokens(r io.Reader) (Tokens, error) {
 		switch {
 		case strings.Join(record, "") == "" || strings.HasPrefix(record[0], "#"):
 			continue
+		case strings.EqualFold(record[0], "token"): // A header must not become a user whose token is "token".
+			continue
+		case strings.Contains(strings.Join(record, ""), "\r"):
+			return nil, fmt.Errorf("line %d: a carriage return without a line feed; end lines with LF or CRLF", line)
 		case len(record) < 3 || record[0] == "" || record[1] == "":
 			return nil, fmt.Errorf(`line %d: want token,user,uid and optionally "group1,group2"`, line)
 		case len(record) > 4 && strings.Join(record[4:], "") != "":
 			return nil, fmt.Errorf(`line %d: more than four columns; put several groups in double quotes, as in "group1,group2"`, line)
-		case strings.ContainsFunc(record[0], unicode.IsSpace):
-			return nil, fmt.Errorf("line %d: a token cannot hold white space", line)
+		case strings.ContainsFunc(record[0], unicode.IsSpace) || strings.Contains(record[0], ";"):
+			return nil, fmt.Errorf("line %d: a token cannot hold white space or a semicolon; separate the columns with commas", line)
 		case tokens[record[0]] != nil:
 			return nil, fmt.Errorf("line %d: the token is already that of user %q", line, tokens[record[0]].Name)
 		}

@@ -72,6 +72,12 @@ func (d *deleter) sync(ctx context.Context, name string) error {
 	} else if err != nil {
 		return errors.Join(err, d.report(ctx, ns, err))
 	}
+	if len(ns.Status.Conditions) > 0 { // Another finalizer may keep the namespace, which must not go on naming content.
+		ns.Status.Conditions = slices.DeleteFunc(ns.Status.Conditions, isContentRemaining)
+		if ns, err = namespaces.UpdateStatus(ctx, ns, metav1.UpdateOptions{}); err != nil {
+			return ignoreNotFound(err)
+		}
+	}
 	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
 	_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{})
 	return ignoreNotFound(err)
@@ -141,7 +147,7 @@ func (d *deleter) report(ctx context.Context, ns *corev1.Namespace, cause error)
 		Type: corev1.NamespaceContentRemaining, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),
 		Reason: "SomeResourcesRemain", Message: cause.Error(),
 	}
-	switch i := slices.IndexFunc(ns.Status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == condition.Type }); {
+	switch i := slices.IndexFunc(ns.Status.Conditions, isContentRemaining); {
 	case i < 0:
 		ns.Status.Conditions = append(ns.Status.Conditions, condition)
 	case ns.Status.Conditions[i].Message != condition.Message:
@@ -151,6 +157,10 @@ func (d *deleter) report(ctx context.Context, ns *corev1.Namespace, cause error)
 	}
 	_, err := d.client.CoreV1().Namespaces().UpdateStatus(ctx, ns, metav1.UpdateOptions{})
 	return ignoreNotFound(err)
+}
+
+func isContentRemaining(c corev1.NamespaceCondition) bool {
+	return c.Type == corev1.NamespaceContentRemaining
 }
 
 func ignoreNotFound(err error) error {
