@@ -62,7 +62,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 }
 
 // URL is the endpoint for etcd's clients.
-func (s *Server) URL() string { return "unix://" + s.socket }
+func (s *Server) URL() string { return (&url.URL{Scheme: "unix", Path: s.socket}).String() }
 
 // Stopped is closed once etcd has stopped, on Close or by a fault.
 func (s *Server) Stopped() <-chan struct{} { return s.etcd.Server.StopNotify() }

@@ -75,9 +75,10 @@ func TestBrokenAdmissionCanBeRemoved(t *testing.T) {
 	must(t, refused(c.try(t, configMap("default", "a")), 500, "failed calling webhook"))
 	_, err := whoami(t, c)
 	must(t, err)
-	must(t, c.resource(hook).Delete(t.Context(), hook.GetName(), metav1.DeleteOptions{}))
-	eventually(t, func() error { return refused(c.try(t, configMap("default", "a")), 422, "failed expression: false") })
+	removeHook := func() error { return c.resource(hook).Delete(t.Context(), hook.GetName(), metav1.DeleteOptions{}) }
+	must(t, refused(removeHook(), 422, "failed expression: false"))
 	must(t, c.resource(policy).Delete(t.Context(), policy.GetName(), metav1.DeleteOptions{}))
+	eventually(t, removeHook)
 	eventually(t, func() error { return c.try(t, configMap("default", "a")) })
 }
 

@@ -115,7 +115,7 @@ func TestTokenUser(t *testing.T) {
 func TestAuditMetricsAndProfiling(t *testing.T) {
 	t.Parallel()
 	log := filepath.Join(t.TempDir(), "audit.log")
-	policy := writeFile(t, `{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [admin]}]}`)
+	policy := writeFile(t, "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [admin]}]")
 	c := newClient(vestibuletest.Start(t, vestibuletest.Config{
 		Args: []string{"--audit-log-path=" + log, "--audit-policy-file=" + policy, "--profiling=false"},
 	}).Admin())
