@@ -21,7 +21,7 @@ demo: ## Show two initializers at work on a temporary server
 
 run: ## Leave a standalone server up, and print kubectl lines to try
 	@echo "Building the server. The first build takes a few minutes."
-	@go build -o bin/ ./cmd/sample-apiserver
+	@go build -o bin/ ./cmd/sample-apiserver ./cmd/kubectl-vestibule
 	@hack/run.sh "$(DATA_DIR)" --secure-port=$(PORT) $(ARGS)
 
 build: ## Build the programs into bin/

@@ -24,8 +24,8 @@ In another terminal, in this directory:
   kubectl get workloads
   kubectl get workloads -l vestibule.dev/pending
 
-  # Be the initializer: take its name off the list. The create returns.
-  kubectl get workloads -l vestibule.dev/pending -o yaml | sed 's/{"name":"review.example.com"[^}]*}//' | kubectl replace -f -
+  # Be the initializer. The create returns.
+  bin/kubectl-vestibule approve workload/web
   kubectl get workloads
 
 TEXT
