@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 )
 
 func TestAdmit(t *testing.T) {
@@ -37,18 +37,18 @@ func TestAdmit(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			client := fake.NewClientset(fakehost.Parse[corev1.Namespace](t, `metadata: {name: old}`))
+			client := fake.NewClientset(plugintest.Decode[corev1.Namespace](t, `metadata: {name: old}`))
 			client.PrependReactor("create", "namespaces", func(clienttesting.Action) (bool, runtime.Object, error) {
 				return tc.refusal != nil, nil, tc.refusal
 			})
-			plugin, err := fakehost.Host{Client: client}.Plugin(t, Register)
+			plugin, err := plugintest.Fixture{Client: client}.Plugin(t, Register)
 			if err != nil {
 				t.Fatal(err)
 			}
 			a := admission.NewAttributesRecord(&corev1.Pod{}, nil, schema.GroupVersionKind{}, tc.namespace, "x",
 				corev1.SchemeGroupVersion.WithResource("pods"), tc.subresource, admission.Create, nil, tc.dryRun, nil)
-			err = admissiontesting.WithReinvocationTesting(t, plugin.(admission.MutationInterface)).Admit(t.Context(), a, fakehost.Objects)
-			fakehost.Want(t, err, tc.want, `cannot create namespace "new"`)
+			err = admissiontesting.WithReinvocationTesting(t, plugin.(admission.MutationInterface)).Admit(t.Context(), a, plugintest.Objects)
+			plugintest.WantStatus(t, err, tc.want, `cannot create namespace "new"`)
 			if _, err := client.CoreV1().Namespaces().Get(t.Context(), tc.namespace, metav1.GetOptions{}); (err == nil) != (tc.made || tc.namespace == "old") {
 				t.Errorf("reading the namespace: %v; want it made: %v", err, tc.made)
 			}

@@ -14,7 +14,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 )
 
 func TestValidate(t *testing.T) {
@@ -42,14 +42,14 @@ func TestValidate(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
 			client := fake.NewClientset(
-				fakehost.Parse[corev1.Namespace](t, `metadata: {name: active}`),
-				fakehost.Parse[corev1.Namespace](t, `{metadata: {name: terminating}, status: {phase: Terminating}}`))
+				plugintest.Decode[corev1.Namespace](t, `metadata: {name: active}`),
+				plugintest.Decode[corev1.Namespace](t, `{metadata: {name: terminating}, status: {phase: Terminating}}`))
 			client.PrependReactor("get", "namespaces", func(clienttesting.Action) (bool, runtime.Object, error) {
 				return true, &corev1.Namespace{}, tc.live
 			})
 			a := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, tc.namespace, "x",
 				corev1.SchemeGroupVersion.WithResource(tc.resource), "", tc.operation, nil, false, nil)
-			fakehost.Want(t, fakehost.Host{Client: client}.Validate(t, Register, a), tc.want, `"other"`)
+			plugintest.WantStatus(t, plugintest.Fixture{Client: client}.Validate(t, Register, a), tc.want, `"other"`)
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 )
 
 // A write is made by node "self" unless it names another user.
@@ -28,10 +28,10 @@ type write struct {
 
 // check sends the write as a server does, with typed objects, and as a webhook does.
 func (w write) check(t *testing.T) {
-	host := fakehost.Host{Client: fake.NewClientset(
-		fakehost.Parse[corev1.Node](t, `metadata: {name: self, uid: u1}`),
-		fakehost.Parse[corev1.Pod](t, `{metadata: {name: mine}, spec: {nodeName: self}}`),
-		fakehost.Parse[corev1.Pod](t, `{metadata: {name: theirs}, spec: {nodeName: other}}`),
+	host := plugintest.Fixture{Client: fake.NewClientset(
+		plugintest.Decode[corev1.Node](t, `metadata: {name: self, uid: u1}`),
+		plugintest.Decode[corev1.Pod](t, `{metadata: {name: mine}, spec: {nodeName: self}}`),
+		plugintest.Decode[corev1.Pod](t, `{metadata: {name: theirs}, spec: {nodeName: other}}`),
 	)}
 	words := append(strings.Fields(w.request), "")
 	resource, subresource, _ := strings.Cut(words[1], "/")
@@ -41,16 +41,16 @@ func (w write) check(t *testing.T) {
 			case text == "":
 				return nil
 			case !typed:
-				return &unstructured.Unstructured{Object: *fakehost.Parse[map[string]any](t, text)}
+				return &unstructured.Unstructured{Object: *plugintest.Decode[map[string]any](t, text)}
 			case resource == "nodes":
-				return fakehost.Parse[corev1.Node](t, text)
+				return plugintest.Decode[corev1.Node](t, text)
 			}
-			return fakehost.Parse[corev1.Pod](t, text)
+			return plugintest.Decode[corev1.Pod](t, text)
 		}
 		a := admission.NewAttributesRecord(parse(w.object), parse(w.old), schema.GroupVersionKind{}, "", words[2],
 			corev1.SchemeGroupVersion.WithResource(resource), subresource, admission.Operation(words[0]), nil, false,
 			cmp.Or(w.user, &user.DefaultInfo{Name: "system:node:self", Groups: []string{user.NodesGroup}}))
-		fakehost.Want(t, host.Validate(t, Register, a), w.want, w.mentions)
+		plugintest.WantStatus(t, host.Validate(t, Register, a), w.want, w.mentions)
 	}
 }
 

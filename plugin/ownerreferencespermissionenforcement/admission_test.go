@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 )
 
 // discoveryServer serves core kinds, a broken group, and Widgets once installed is set.
@@ -85,7 +85,7 @@ func TestValidate(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			pod := func(owners string) runtime.Object {
-				return fakehost.Parse[corev1.Pod](t, `metadata: {ownerReferences: [`+owners+`]}`)
+				return plugintest.Decode[corev1.Pod](t, `metadata: {ownerReferences: [`+owners+`]}`)
 			}
 			var old runtime.Object
 			if tc.operation != admission.Create {
@@ -93,13 +93,13 @@ func TestValidate(t *testing.T) {
 			}
 			a := admission.NewAttributesRecord(pod(tc.owners), old, schema.GroupVersionKind{}, "team", "p", corev1.SchemeGroupVersion.WithResource("pods"),
 				tc.subresource, cmp.Or(tc.operation, admission.Update), nil, false, &user.DefaultInfo{Name: "ann"})
-			err := fakehost.Host{Client: host, Authorizer: func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+			err := plugintest.Fixture{Client: host, Authorizer: func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 				if slices.Contains(tc.grants, fmt.Sprintf("%s %s/%s %s/%s", a.GetVerb(), a.GetResource(), a.GetSubresource(), a.GetNamespace(), a.GetName())) {
 					return authorizer.DecisionAllow, "", nil
 				}
 				return authorizer.DecisionNoOpinion, "", tc.outage
 			}}.Validate(t, Register, a)
-			fakehost.Want(t, err, tc.want, tc.mentions...)
+			plugintest.WantStatus(t, err, tc.want, tc.mentions...)
 		})
 	}
 }

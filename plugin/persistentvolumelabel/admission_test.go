@@ -16,7 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	admissiontesting "k8s.io/apiserver/pkg/admission/testing"
 
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 	"github.com/vestibule/vestibule/plugin/internal/typed"
 )
 
@@ -40,14 +40,14 @@ func save(t *testing.T, file, text string) string {
 
 func start(t *testing.T, config string) func(runtime.Object) error {
 	t.Helper()
-	plugin, err := fakehost.Host{Config: config, Initializers: admission.PluginInitializers{WithSource(brokenCloud{})}}.Plugin(t, Register)
+	plugin, err := plugintest.Fixture{Config: config, Initializers: admission.PluginInitializers{WithSource(brokenCloud{})}}.Plugin(t, Register)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return func(volume runtime.Object) error {
 		a := admission.NewAttributesRecord(volume, nil, schema.GroupVersionKind{}, "", "v",
 			corev1.SchemeGroupVersion.WithResource("persistentvolumes"), "", admission.Create, nil, false, nil)
-		return admissiontesting.WithReinvocationTesting(t, plugin.(admission.MutationInterface)).Admit(t.Context(), a, fakehost.Objects)
+		return admissiontesting.WithReinvocationTesting(t, plugin.(admission.MutationInterface)).Admit(t.Context(), a, plugintest.Objects)
 	}
 }
 
@@ -88,16 +88,16 @@ func TestAdmit(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			admit := start(t, config)
 			for _, obj := range []runtime.Object{
-				fakehost.Parse[corev1.PersistentVolume](t, tc.volume),
-				&unstructured.Unstructured{Object: *fakehost.Parse[map[string]any](t, tc.volume)},
+				plugintest.Decode[corev1.PersistentVolume](t, tc.volume),
+				&unstructured.Unstructured{Object: *plugintest.Decode[map[string]any](t, tc.volume)},
 			} {
 				if tc.refusal != "" {
-					fakehost.Want(t, admit(obj), 403, tc.refusal)
+					plugintest.WantStatus(t, admit(obj), 403, tc.refusal)
 					continue
 				}
-				fakehost.Want(t, admit(obj), 0)
-				got, err := typed.Read[corev1.PersistentVolume](obj, fakehost.Objects)
-				if diff := cmp.Diff(fakehost.Parse[corev1.PersistentVolume](t, tc.want), got); diff != "" || err != nil {
+				plugintest.WantStatus(t, admit(obj), 0)
+				got, err := typed.Read[corev1.PersistentVolume](obj, plugintest.Objects)
+				if diff := cmp.Diff(plugintest.Decode[corev1.PersistentVolume](t, tc.want), got); diff != "" || err != nil {
 					t.Errorf("%T: %v (-want +got):\n%s", obj, err, diff)
 				}
 			}
@@ -108,12 +108,12 @@ func TestAdmit(t *testing.T) {
 func TestAnEditedInventoryTakesEffectAtOnce(t *testing.T) {
 	file := save(t, filepath.Join(t.TempDir(), "volumes.yaml"), `volumes: [{driver: cinder, id: one, region: r}]`)
 	admit := start(t, "inventory: "+file)
-	volume := fakehost.Parse[corev1.PersistentVolume](t, `spec: {cinder: {volumeID: two}}`)
-	fakehost.Want(t, admit(volume), 403, `no volume "two"`)
+	volume := plugintest.Decode[corev1.PersistentVolume](t, `spec: {cinder: {volumeID: two}}`)
+	plugintest.WantStatus(t, admit(volume), 403, `no volume "two"`)
 	save(t, file, "")
-	fakehost.Want(t, admit(volume), 403, "volumes is required")
+	plugintest.WantStatus(t, admit(volume), 403, "volumes is required")
 	save(t, file, `volumes: [{driver: cinder, id: two, region: r}]`)
-	fakehost.Want(t, admit(volume), 0)
+	plugintest.WantStatus(t, admit(volume), 0)
 }
 
 func TestBadConfiguration(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/vestibule/vestibule/internal/recount"
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 
@@ -33,7 +33,7 @@ func (withoutHost) Initialize(plugin admission.Interface) {
 }
 
 func newQuota(t *testing.T, name, hard, used string) *corev1.ResourceQuota {
-	q := fakehost.Parse[corev1.ResourceQuota](t, `status: {hard: {`+hard+`}, used: {`+used+`}}`)
+	q := plugintest.Decode[corev1.ResourceQuota](t, `status: {hard: {`+hard+`}, used: {`+used+`}}`)
 	q.ObjectMeta, q.Spec.Hard = metav1.ObjectMeta{Namespace: "team", Name: name, UID: types.UID(name), ResourceVersion: "1"}, q.Status.Hard
 	return q
 }
@@ -51,7 +51,7 @@ func wantUsed(t *testing.T, client kubernetes.Interface, name, used string) {
 
 func TestValidate(t *testing.T) {
 	job := func(resources string) *unstructured.Unstructured {
-		return &unstructured.Unstructured{Object: *fakehost.Parse[map[string]any](t, `{apiVersion: example.com/v1, kind: Job,
+		return &unstructured.Unstructured{Object: *plugintest.Decode[map[string]any](t, `{apiVersion: example.com/v1, kind: Job,
 			metadata: {namespace: team, name: j}, spec: {containers: [{name: app, resources: {`+resources+`}}]}}`)}
 	}
 	cpu := func(amount string) runtime.Object { return job(`requests: {cpu: "` + amount + `"}`) }
@@ -94,7 +94,7 @@ func TestValidate(t *testing.T) {
 			if tc.scope != "" {
 				q.Spec.Scopes = append(q.Spec.Scopes, tc.scope)
 			}
-			host := fakehost.Host{
+			host := plugintest.Fixture{
 				Client: fake.NewClientset(q), Dynamic: []runtime.Object{cpu("500m")},
 				Config: tc.config, Initializers: admission.PluginInitializers{shapes, withoutHost{}},
 			}
@@ -103,7 +103,7 @@ func TestValidate(t *testing.T) {
 				operation = admission.Update
 			}
 			a := admission.NewAttributesRecord(tc.object, tc.old, schema.GroupVersionKind{}, "team", "j", jobs, tc.subresource, operation, nil, tc.dryRun, nil)
-			fakehost.Want(t, host.Validate(t, Register, a), tc.code, tc.refusal)
+			plugintest.WantStatus(t, host.Validate(t, Register, a), tc.code, tc.refusal)
 			wantUsed(t, host.Client, "q", "cpu: "+tc.used)
 		})
 	}

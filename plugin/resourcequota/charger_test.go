@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/vestibule/vestibule/plugin/internal/fakehost"
+	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 )
 
 // Quota a, for config maps, is full. Quota b, for secrets, has room. A config map and a secret
@@ -73,12 +73,12 @@ func TestAConflictOnOneQuotaLiftsNoOthersRefusal(t *testing.T) {
 			err := c.UpdateQuotaStatus(nil)
 			return err != nil, nil, err
 		})
-		plugin, err := fakehost.Host{Client: client, Initializers: admission.PluginInitializers{withoutHost{}}}.Plugin(t, Register)
+		plugin, err := plugintest.Fixture{Client: client, Initializers: admission.PluginInitializers{withoutHost{}}}.Plugin(t, Register)
 		if err != nil {
 			t.Fatal(err)
 		}
-		fakehost.Want(t, c.race(t, func(a admission.Attributes) error {
-			return plugin.(admission.ValidationInterface).Validate(t.Context(), a, fakehost.Objects)
+		plugintest.WantStatus(t, c.race(t, func(a admission.Attributes) error {
+			return plugin.(admission.ValidationInterface).Validate(t.Context(), a, plugintest.Objects)
 		}), 403, "exceeded quota: a")
 		wantUsed(t, client, "a", "count/configmaps: 1")
 		wantUsed(t, client, "b", "count/secrets: 2")

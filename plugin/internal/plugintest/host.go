@@ -1,4 +1,4 @@
-// Package plugintest runs table tests of the pod and claim plugins. Only tests import it.
+// Package plugintest runs table tests of the plugins. Only tests import it.
 package plugintest
 
 import (

@@ -1,5 +1,4 @@
-// Package fakehost initializes a plugin against a fake cluster, for table tests.
-package fakehost
+package plugintest
 
 import (
 	"strings"
@@ -14,14 +13,13 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/yaml"
 )
 
 // Objects is the admission.ObjectInterfaces of Kubernetes' own types.
 var Objects = admission.NewObjectInterfacesFromScheme(scheme.Scheme)
 
-// Host is what a plugin is given.
-type Host struct {
+// Fixture is what a plugin is given, for a test that brings its own client or authorizer.
+type Fixture struct {
 	Client     kubernetes.Interface
 	Authorizer authorizer.AuthorizerFunc
 	// Dynamic is what the dynamic client holds.
@@ -33,13 +31,13 @@ type Host struct {
 }
 
 // Plugin returns the one plugin that register registers, with its caches warm.
-func (h Host) Plugin(t *testing.T, register func(*admission.Plugins)) (admission.Interface, error) {
+func (f Fixture) Plugin(t *testing.T, register func(*admission.Plugins)) (admission.Interface, error) {
 	t.Helper()
 	plugins := admission.NewPlugins()
 	register(plugins)
-	factory := informers.NewSharedInformerFactory(h.Client, 0)
-	generic := initializer.New(h.Client, dynamicfake.NewSimpleDynamicClient(scheme.Scheme, h.Dynamic...), factory, h.Authorizer, nil, nil, t.Context().Done(), nil)
-	plugin, err := plugins.InitPlugin(plugins.Registered()[0], strings.NewReader(h.Config), append(admission.PluginInitializers{generic}, h.Initializers...))
+	factory := informers.NewSharedInformerFactory(f.Client, 0)
+	generic := initializer.New(f.Client, dynamicfake.NewSimpleDynamicClient(scheme.Scheme, f.Dynamic...), factory, f.Authorizer, nil, nil, t.Context().Done(), nil)
+	plugin, err := plugins.InitPlugin(plugins.Registered()[0], strings.NewReader(f.Config), append(admission.PluginInitializers{generic}, f.Initializers...))
 	factory.Start(t.Context().Done())
 	factory.WaitForCacheSync(t.Context().Done())
 	t.Cleanup(factory.Shutdown)
@@ -47,27 +45,15 @@ func (h Host) Plugin(t *testing.T, register func(*admission.Plugins)) (admission
 }
 
 // Validate asks the plugin about a request, as a chain would.
-func (h Host) Validate(t *testing.T, register func(*admission.Plugins), a admission.Attributes) error {
+func (f Fixture) Validate(t *testing.T, register func(*admission.Plugins), a admission.Attributes) error {
 	t.Helper()
-	plugin, err := h.Plugin(t, register)
-	if err != nil {
-		t.Fatal(err)
-	}
+	plugin, err := f.Plugin(t, register)
+	must(t, err)
 	return admission.NewChainHandler(plugin).Validate(t.Context(), a, Objects)
 }
 
-// Parse returns the T that some YAML describes.
-func Parse[T any](t *testing.T, text string) *T {
-	t.Helper()
-	out := new(T)
-	if err := yaml.UnmarshalStrict([]byte(text), out); err != nil {
-		t.Fatal(err)
-	}
-	return out
-}
-
-// Want checks that err is an API error with the code, and mentions each text. Code 0 wants no error.
-func Want(t *testing.T, err error, code int32, texts ...string) {
+// WantStatus checks that err is an API error with the code, and mentions each text. Code 0 wants no error.
+func WantStatus(t *testing.T, err error, code int32, texts ...string) {
 	t.Helper()
 	if code == 0 && err == nil {
 		return
