@@ -125,6 +125,7 @@ func (in installation) print(out io.Writer, w *webhooks) error {
 	}
 	for i := range validating.Webhooks {
 		validating.Webhooks[i].NamespaceSelector = in.selector(client.Service)
+		validating.Webhooks[i].MatchConditions = conditionsOf(validating.Webhooks[i].Name)
 	}
 
 	var documents []string

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -68,6 +71,24 @@ func requestsOf(plugin string, workloads *workload.Set) []admit.Resource {
 	}
 	return append(declared(""), core("pods"))
 }
+
+// conditionsOf narrows the two plugins whose rules match most of a cluster's writes, so that
+// those go on while the webhook is down.
+func conditionsOf(webhook string) []registrationv1.MatchCondition {
+	switch webhook {
+	case webhookName(noderestriction.PluginName):
+		return []registrationv1.MatchCondition{{Name: "by-a-node", Expression: `request.userInfo.?username.orValue("").startsWith("system:node:")`}}
+	case webhookName(ownerreferencespermissionenforcement.PluginName):
+		const owners = ".?metadata.?ownerReferences.orValue([])"
+		return []registrationv1.MatchCondition{{
+			Name:       "changes-or-blocks-an-owner",
+			Expression: "oldObject == null ? object" + owners + ".exists(o, o.?blockOwnerDeletion.orValue(false)) : object" + owners + " != oldObject" + owners,
+		}}
+	}
+	return nil
+}
+
+func webhookName(plugin string) string { return strings.ToLower(plugin) + ".plugins.vestibule.dev" }
 
 // permissionsOf returns what a plugin must be allowed to do in the cluster.
 func permissionsOf(plugin string, workloads *workload.Set) (rules []rbacv1.PolicyRule) {

@@ -95,7 +95,7 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 		if len(resources) == 0 {
 			return nil, fmt.Errorf("%s has nothing to admit: declare types in the Workloads section of --admission-control-config-file", name)
 		}
-		if err := w.AddPlugin(strings.ToLower(name)+".plugins.vestibule.dev", plugin, resources...); err != nil {
+		if err := w.AddPlugin(webhookName(name), plugin, resources...); err != nil {
 			return nil, err
 		}
 	}

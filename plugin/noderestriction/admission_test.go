@@ -91,6 +91,7 @@ func TestPods(t *testing.T) {
 	writes := []write{
 		{name: "a mirror pod", request: "CREATE pods p", object: mirror(owner("u1"), `volumes: [{emptyDir: {}}, {projected: {sources: [{downwardAPI: {}}]}}]`)},
 		{name: "owned by an earlier node", request: "CREATE pods p", object: mirror(owner("u0"), ""), want: 403, mentions: "metadata.ownerReferences[0]"},
+		{name: "without an owner", request: "CREATE pods p", object: mirror("", ""), want: 403, mentions: "metadata.ownerReferences: is required"},
 		{name: "an ordinary pod", request: "CREATE pods p", object: mine, want: 403, mentions: "only mirror pods"},
 		{name: "bound elsewhere", request: "CREATE pods p", object: theirs, want: 403, mentions: "spec.nodeName"},
 		{name: "own status", request: "UPDATE pods/status p", old: mine, object: mine},
@@ -114,7 +115,7 @@ func TestPods(t *testing.T) {
 		`volumes: [{rbd: {secretRef: {}}}]`:                          "spec.volumes[0]",
 		`volumes: [{projected: {sources: [{secret: {}}]}}]`:          "spec.volumes[0]",
 	} {
-		writes = append(writes, write{name: spec, request: "CREATE pods p", object: mirror("", spec), want: 403, mentions: path})
+		writes = append(writes, write{name: spec, request: "CREATE pods p", object: mirror(owner("u1"), spec), want: 403, mentions: path})
 	}
 	for _, w := range writes {
 		t.Run(w.name, w.check)

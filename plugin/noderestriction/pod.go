@@ -41,6 +41,9 @@ func mirrorPod(self string, uid types.UID, pod *corev1.Pod) adapter.Violations {
 	if _, ok := pod.Annotations[corev1.MirrorPodAnnotationKey]; !ok {
 		violations.Add(field.NewPath("metadata", "annotations").Key(corev1.MirrorPodAnnotationKey), "is required: node %q may create only mirror pods", self)
 	}
+	if len(pod.OwnerReferences) == 0 {
+		violations.Add(field.NewPath("metadata", "ownerReferences"), "is required: a mirror pod's owner is Node %q", self)
+	}
 	for i, owner := range pod.OwnerReferences {
 		if i > 0 || owner.APIVersion != "v1" || owner.Kind != "Node" || owner.Name != self || owner.UID != uid ||
 			!ptr.Deref(owner.Controller, false) || ptr.Deref(owner.BlockOwnerDeletion, false) {

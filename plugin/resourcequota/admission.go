@@ -83,8 +83,8 @@ func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformer
 // ValidateInitialization also starts the recount of the keys that a host leaves alone. That does
 // nothing until the informer delivers a quota.
 func (p *plugin) ValidateInitialization() error {
-	if p.client == nil || p.informer == nil || p.objects == nil || p.drained == nil {
-		return errors.New(PluginName + " needs a client, a dynamic client, an informer factory and the drained notification")
+	if p.client == nil || p.informer == nil || p.objects == nil {
+		return errors.New(PluginName + " needs a client, a dynamic client and an informer factory")
 	}
 	if p.charger != nil {
 		return nil
