@@ -56,6 +56,9 @@ func (o *aggregatedOptions) run(ctx context.Context) error {
 	if err := errors.Join(slices.Concat(o.serverRun.Validate(), o.recommended.Validate(), o.admission.Validate())...); err != nil {
 		return fmt.Errorf("%w\nTo run without a host cluster, add --%s", err, standaloneFlag)
 	}
+	if err := awaitHost(ctx, o.recommended.Authentication); err != nil {
+		return err
+	}
 	c, err := o.config()
 	if err != nil {
 		return err

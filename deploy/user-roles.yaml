@@ -1,0 +1,32 @@
+# Bind this to each initializer's service account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vestibule:workload-initializer
+rules:
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads]
+  verbs: [get, list, watch, update, patch, initialize]
+---
+# The verbs are listed because "*" would include initialize, with which a creator can skip its initializers.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vestibule:workload-editor
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vestibule:workload-viewer
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads]
+  verbs: [get, list, watch]

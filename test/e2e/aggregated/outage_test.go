@@ -1,0 +1,178 @@
+//go:build e2e
+
+package aggregated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// repeat calls f with fresh names from several goroutines, until the returned function is called.
+func repeat(t *testing.T, workers int, f func(name string)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var group sync.WaitGroup
+	var serial atomic.Int64
+	for range workers {
+		group.Go(func() {
+			wait.UntilWithContext(ctx, func(context.Context) { f(fmt.Sprintf("w%d", serial.Add(1))) }, 100*time.Millisecond)
+		})
+	}
+	return func() {
+		cancel()
+		group.Wait()
+	}
+}
+
+func TestHostOutage(t *testing.T) {
+	ctx, s := t.Context(), newSpace(t, "stalled")
+	// One new server has to ask the host whom to trust. The other is told, and so can answer without it.
+	asking := ownReplica(t, serverName)
+	told := ownReplica(t, serverName, "--client-ca-file="+host.CA.File,
+		"--requestheader-client-ca-file="+filepath.Join(host.Dir, "front-proxy-ca.crt"), "--requestheader-allowed-names=front-proxy")
+	replicas := []*replica{primary, told, asking}
+
+	for _, r := range replicas {
+		defer repeat(t, 1, func(name string) {
+			name = fmt.Sprint(name, "-", r.address[len("127.0.0.1:"):])
+			if w, err := s.createOnce(initialization.OptIn(r.admin), name); err == nil && !initialization.IsPending(w) {
+				t.Errorf("%s was admitted ungated", name)
+			}
+		})()
+	}
+
+	must(t, host.APIServer.Kill())
+	defer func() { // for the other tests, if this one fails
+		if !host.APIServer.Running() {
+			must(t, host.APIServer.Start(ctx))
+		}
+		must(t, awaitAvailable(ctx))
+	}()
+	told.launch(t)
+	asking.launch(t)
+	for _, r := range []*replica{primary, told} {
+		eventually(t, func() error {
+			_, err := s.createOnce(initialization.OptIn(r.admin), "refused")
+			if apierrors.ReasonForError(err) != initialization.ReasonLoadingConfiguration || !apierrors.HasStatusCause(err, initialization.CauseConfigurationFailure) {
+				return fmt.Errorf("got %w, want reason %s", err, initialization.ReasonLoadingConfiguration)
+			}
+			return nil
+		})
+		if r.Ready(ctx) == nil {
+			t.Errorf("%s is ready without its host", r.address)
+		}
+	}
+
+	must(t, host.APIServer.Start(ctx))
+	for _, r := range replicas {
+		eventually(t, func() error { return r.Ready(ctx) })
+		eventually(t, s.gated(r.admin, true))
+	}
+	eventually(t, s.gated(host.User("alice"), true))
+	if visible, err := s.alice.List(ctx, metav1.ListOptions{}); err != nil || len(visible.Items) > 0 {
+		t.Errorf("got %v, %v; want nothing visible", visible, err)
+	}
+	// Its informers have backed off meanwhile, which would only slow the other tests.
+	must(t, errors.Join(host.ControllerManager.Kill(), host.ControllerManager.Start(ctx)))
+}
+
+func TestCRDInstalledLater(t *testing.T) {
+	ctx, s := t.Context(), newSpace(t, "stalled")
+	_, err := kubectl.Run(ctx, "delete", "crd", "initializerconfigurations.vestibule.dev")
+	must(t, err)
+	r := ownReplica(t, serverName)
+	must(t, r.Start(ctx))
+	eventually(t, s.gated(r.admin, false))
+	eventually(t, s.gated(primary.admin, false))
+
+	must(t, applyManifests(ctx))
+	s.configure()
+	eventually(t, s.gated(r.admin, true))
+}
+
+func TestRollingRestart(t *testing.T) {
+	const delay = "--shutdown-delay-duration=1s" // the balancer needs less time than a cluster's endpoints
+	ctx, s := t.Context(), newSpace(t, "scan")
+	second := ownReplica(t, serverName, delay)
+	primary.Args = append(primary.Args, delay)
+	must(t, second.Start(ctx))
+	service.route(primary, second)
+	defer func() { // for the other tests: the host must have no connection left to the second
+		service.route(primary)
+		must(t, errors.Join(second.Stop(), awaitAvailable(ctx)))
+	}()
+	s.run(s.account("scan", initializerRole), "scan", recordCreator)
+
+	var mu sync.Mutex
+	stored := map[string]types.UID{} // every object that the server said it has
+	var interrupted int
+	stop := repeat(t, 16, func(name string) {
+		w, err := s.alice.Create(ctx, workload(name), metav1.CreateOptions{})
+		mu.Lock()
+		defer mu.Unlock()
+		if details := storedAs(err); details != nil {
+			stored[name] = details.UID
+			interrupted++
+		} else if err == nil {
+			stored[name] = w.UID
+		} else {
+			t.Errorf("%s: %v", name, err)
+		}
+	})
+	defer stop()
+	awaitProgress := func() {
+		count := func() int {
+			mu.Lock()
+			defer mu.Unlock()
+			return len(stored) - interrupted
+		}
+		want := count() + 50
+		eventually(t, func() error {
+			if got := count(); got < want {
+				return fmt.Errorf("%d creates have succeeded, want %d", got, want)
+			}
+			return nil
+		})
+	}
+
+	awaitProgress()
+	for _, pair := range [][2]*replica{{primary, second}, {second, primary}} {
+		service.route(pair[1])
+		must(t, pair[0].Restart(ctx))
+		service.route(primary, second)
+		awaitProgress()
+	}
+	stop()
+
+	t.Logf("%d creates, of which %d were interrupted by a shutdown", len(stored), interrupted)
+	eventually(t, func() error {
+		list, err := s.alice.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		finished := map[string]types.UID{}
+		for _, w := range list.Items {
+			if w.Annotations[creatorAnnotation] != "" {
+				finished[w.Name] = w.UID
+			}
+		}
+		for name, uid := range stored {
+			if finished[name] != uid {
+				return fmt.Errorf("%s was stored with UID %s, but is not visible and initialized", name, uid)
+			}
+		}
+		return nil
+	})
+}
