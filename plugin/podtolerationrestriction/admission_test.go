@@ -44,6 +44,7 @@ func TestDefaults(t *testing.T) {
 			Want: `spec: {tolerations: [{key: node.kubernetes.io/memory-pressure, operator: Exists, effect: NoSchedule}], ` + burstable + `}`,
 		},
 		{Name: "a zero request is BestEffort", Host: plain, Object: `spec: {containers: [{name: a, resources: {requests: {cpu: "0"}}}]}`},
+		{Name: "the pod's own resources decide", Host: plain, Object: `spec: {resources: {}, ` + burstable + `}`},
 		{Name: "a conflict", Host: namespace(defaults, list(two)), Config: "rejectConflicts: true", Object: pod(one), Denied: []string{"spec.tolerations[0]"}},
 		{Name: "no conflict", Host: namespace(defaults, list(one, two)), Config: "rejectConflicts: true", Object: pod(one), Want: pod(one, two)},
 		{Name: "too many", Host: plain, Object: pod(strings.Repeat(one+",", 1001)), Denied: []string{"spec.tolerations"}, Message: "at most 1000"},

@@ -75,8 +75,9 @@ func conflict(t corev1.Toleration, defaults []corev1.Toleration) (corev1.Tolerat
 }
 
 func isBestEffort(view workload.View) bool {
-	if own := view.Pod.Resources; own != nil && reserves(own) {
-		return false
+	// As in Kubernetes 1.34, a pod's own resources decide alone, even if they are empty.
+	if own := view.Pod.Resources; own != nil {
+		return !reserves(own)
 	}
 	for c := range view.Containers() {
 		if reserves(&c.Resources) {

@@ -1,0 +1,107 @@
+//go:build e2e
+
+// Package plugins compares the plugins, served by admission-webhook, with Kubernetes' own.
+package plugins
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/test/internal/cluster"
+)
+
+// side is one of the two clusters that get the same requests.
+type side struct {
+	*cluster.Cluster
+	client  kubernetes.Interface
+	kubectl *cluster.Kubectl
+}
+
+func startSide(t *testing.T, config cluster.Config) *side {
+	c, err := cluster.Start(t.Context(), config)
+	cluster.Check(t, err)
+	t.Cleanup(func() { must(t, c.Stop()) })
+	admin := c.Admin()
+	admin.ContentType, admin.WarningHandler = runtime.ContentTypeJSON, rest.NoWarnings{}
+	kubectl, err := c.Kubectl(admin)
+	must(t, err)
+	return &side{c, kubernetes.NewForConfigOrDie(admin), kubectl}
+}
+
+func (s *side) apply(t *testing.T, manifests string) {
+	t.Helper()
+	_, err := s.kubectl.RunWithInput(t.Context(), manifests, "apply", "-f", "-")
+	cluster.Check(t, err)
+}
+
+// serve runs admission-webhook for the cluster until the test ends, with only the role that it prints.
+func (s *side) serve(t *testing.T, args ...string) {
+	program, err := cluster.Build(t.Context(), "cmd/admission-webhook")
+	must(t, err)
+	port, err := cluster.FreePort()
+	must(t, err)
+	url := fmt.Sprintf("https://127.0.0.1:%d", port)
+	manifests, err := exec.CommandContext(t.Context(), program, slices.Concat([]string{"manifests", "--url", url, "--ca-file", s.CA.File}, args)...).Output()
+	must(t, err)
+	s.apply(t, string(manifests)+`---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: vestibule-plugins}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vestibule-plugins}
+subjects: [{kind: User, name: webhook}]`)
+
+	kubeconfig, err := s.Kubeconfig(s.User("webhook"))
+	must(t, err)
+	pair, err := s.CA.Serving("webhook")
+	must(t, err)
+	process := &cluster.Process{
+		Path: program,
+		Args: slices.Concat([]string{
+			"serve", "--kubeconfig", kubeconfig, "--secure-port", fmt.Sprint(port), "--tls-cert-file", pair.CertFile, "--tls-private-key-file", pair.KeyFile,
+		}, args),
+		Log:   filepath.Join(t.TempDir(), "webhook.log"),
+		Ready: cluster.Answers(&rest.Config{Host: url, TLSClientConfig: rest.TLSClientConfig{CAData: s.CA.PEM}}, "/readyz"),
+	}
+	must(t, process.Start(t.Context()))
+	t.Cleanup(func() {
+		_, err := s.kubectl.Run(context.Background(), "delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "vestibule-plugins")
+		must(t, err)
+		must(t, process.Stop())
+		if t.Failed() {
+			t.Log(process.Tail())
+		}
+	})
+}
+
+func TestAgainstKubernetes(t *testing.T) {
+	ours := startSide(t, cluster.Config{Args: []string{"--disable-admission-plugins=DefaultTolerationSeconds,LimitRanger,DefaultStorageClass"}})
+	t.Run("present plugins", func(t *testing.T) { testPresentPlugins(t, ours) })
+	t.Run("removed plugins", func(t *testing.T) { testRemovedPlugins(t, ours) })
+}
+
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	var last error
+	_ = wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	must(t, last)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
