@@ -1,0 +1,11 @@
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: Workloads
+  configuration:
+    shapes:
+    - {group: example.com, resource: runs, podSpec: spec, replicas: spec.replicas}
+- name: PersistentVolumeLabel
+  configuration:
+    csi:
+    - {driver: disk.example.com, zoneAttribute: zone}
