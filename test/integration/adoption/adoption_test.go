@@ -1,0 +1,189 @@
+// Package adoption_test gates the Flunders of k8s.io/sample-apiserver, a server that knows nothing of Vestibule.
+package adoption_test
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/compatibility"
+	wardle "k8s.io/sample-apiserver/pkg/apis/wardle/v1alpha1"
+	"k8s.io/sample-apiserver/pkg/cmd/server"
+	"k8s.io/sample-apiserver/pkg/generated/clientset/versioned"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/options"
+	"github.com/vestibule/vestibule/test/internal/cluster"
+	"github.com/vestibule/vestibule/vestibuletest"
+)
+
+// serve is upstream's start-up, with the lines that an adopter adds marked as ours.
+func serve(ctx context.Context, listener net.Listener, args []string) error {
+	o := server.NewWardleServerOptions(io.Discard, io.Discard)
+	o.ComponentGlobalsRegistry = compatibility.NewComponentGlobalsRegistry()
+	o.RecommendedOptions.SecureServing.Listener = listener
+	admission := options.NewAdmissionOptions() // ours
+	o.RecommendedOptions.Admission = nil       // ours
+	flags := server.NewCommandStartWardleServer(ctx, o, true).Flags()
+	admission.AddFlags(flags) // ours
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	config, err := o.Config()
+	if err != nil {
+		return err
+	}
+	err = admission.ApplyTo(config.GenericConfig) // ours
+	if err != nil {
+		return err
+	}
+	s, err := config.Complete().New()
+	if err != nil {
+		return err
+	}
+	return s.GenericAPIServer.PrepareRun().RunWithContext(ctx)
+}
+
+func TestREADMEHasTheSameLines(t *testing.T) {
+	source, err := os.ReadFile("adoption_test.go")
+	must(t, err)
+	var ours []string
+	for line := range strings.Lines(string(source)) {
+		if code, marked := strings.CutSuffix(strings.TrimSpace(line), "// ours"); marked {
+			ours = append(ours, strings.TrimSpace(code))
+		}
+	}
+	if len(ours) == 0 || len(ours)+1 > 5 {
+		t.Errorf("adoption takes an import and %d lines, want at most 5 in all", len(ours))
+	}
+
+	readme, err := os.ReadFile("../../../README.md")
+	must(t, err)
+	parts := strings.Split(string(readme), "<!-- adoption -->")
+	if len(parts) != 3 {
+		t.Fatalf("the README has %d adoption markers, want 2", len(parts)-1)
+	}
+	var shown []string
+	for line := range strings.Lines(parts[1]) {
+		code, _, _ := strings.Cut(line, "//")
+		if code = strings.TrimSpace(code); code != "" && !strings.HasPrefix(code, "```") {
+			shown = append(shown, code)
+		}
+	}
+	if diff := cmp.Diff(ours, shown); diff != "" {
+		t.Errorf("lines (-tested +README):\n%s", diff)
+	}
+}
+
+func TestFlundersAreGated(t *testing.T) {
+	config := start(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	flunders := versioned.NewForConfigOrDie(config).WardleV1alpha1().Flunders(metav1.NamespaceDefault)
+	watcher, err := flunders.Watch(ctx, metav1.ListOptions{})
+	must(t, err)
+	defer watcher.Stop()
+
+	stopped := make(chan error, 1)
+	go func() {
+		stopped <- runner.Run(ctx, config, runner.New("link.example.com", wardle.SchemeGroupVersion.WithResource("flunders"),
+			func(ctx context.Context, req *runner.Request, f *wardle.Flunder) error {
+				if list, err := flunders.List(ctx, metav1.ListOptions{}); err != nil || len(list.Items) > 0 {
+					t.Errorf("while the Flunder is pending, a list returns %v, %v", list, err)
+				}
+				if _, err := flunders.Get(ctx, f.Name, metav1.GetOptions{}); apierrors.ReasonForError(err) != initialization.ReasonUninitialized {
+					t.Errorf("while the Flunder is pending, a get returns %v", err)
+				}
+				f.Spec = wardle.FlunderSpec{Reference: req.Creator.Username, ReferenceType: new(wardle.FischerReferenceType)}
+				return nil
+			}))
+	}()
+	defer func() {
+		cancel()
+		must(t, <-stopped)
+	}()
+
+	created, err := flunders.Create(ctx, &wardle.Flunder{ObjectMeta: metav1.ObjectMeta{Name: "fresh"}}, metav1.CreateOptions{})
+	must(t, err)
+	if created.Spec.Reference != "alice" || initialization.IsPending(created) {
+		t.Errorf("the create returned %+v, want the finished Flunder", created)
+	}
+	event := <-watcher.ResultChan()
+	if seen, ok := event.Object.(*wardle.Flunder); !ok || event.Type != watch.Added || seen.ResourceVersion != created.ResourceVersion {
+		t.Errorf("the watcher's first event is %+v, want the finished Flunder", event)
+	}
+}
+
+const configuration = `
+apiVersion: vestibule.dev/v1alpha1
+kind: InitializerConfiguration
+metadata: {name: flunders}
+initializers:
+- name: link.example.com
+  rules: [{apiGroups: [wardle.example.com], apiVersions: ["*"], resources: [flunders]}]
+`
+
+// start runs the server with a standalone one as its host, and returns an administrator's configuration.
+func start(t *testing.T) *rest.Config {
+	host, dir := vestibuletest.Start(t, vestibuletest.Config{}), t.TempDir()
+	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(dir, "etcd"))
+	must(t, err)
+	t.Cleanup(func() { must(t, etcd.Close()) })
+	ca, err := cluster.NewCA(dir, "ca")
+	must(t, err)
+	serving, err := ca.Serving("wardle")
+	must(t, err)
+	alice, err := ca.Client("alice", user.SystemPrivilegedGroup)
+	must(t, err)
+	file := filepath.Join(dir, "initializers.yaml")
+	must(t, os.WriteFile(file, []byte(configuration), 0o600))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+
+	running, stop := context.WithCancelCause(t.Context())
+	stopped := make(chan error, 1)
+	go func() {
+		err := serve(running, listener, []string{
+			"--initializer-config", file, "--etcd-servers", etcd.URL(),
+			"--tls-cert-file", serving.CertFile, "--tls-private-key-file", serving.KeyFile, "--client-ca-file", ca.File,
+			"--kubeconfig", host.Kubeconfig(), "--authentication-kubeconfig", host.Kubeconfig(), "--authorization-kubeconfig", host.Kubeconfig(),
+			"--authentication-skip-lookup", "--enable-priority-and-fairness=false",
+		})
+		stop(err)
+		stopped <- err
+	}()
+	t.Cleanup(func() { must(t, <-stopped) })
+
+	config := &rest.Config{Host: "https://" + listener.Addr().String()}
+	config.CAFile, config.CertFile, config.KeyFile = ca.File, alice.CertFile, alice.KeyFile
+	ready := cluster.Answers(config, "/readyz")
+	var notReady error
+	if wait.PollUntilContextTimeout(running, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		notReady = ready(ctx)
+		return notReady == nil, nil
+	}) != nil {
+		t.Fatalf("the server is not ready: %v", notReady)
+	}
+	return config
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
