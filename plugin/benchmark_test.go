@@ -114,10 +114,11 @@ func BenchmarkPod(b *testing.B) {
 	}
 }
 
-// measure gives each call a fresh pod. They are copied in batches, with the timer stopped.
+// measure gives each call a fresh pod. They are copied with the timer stopped, in batches small
+// enough to stay in the processor's cache, as a pod that a server has just decoded does.
 func measure(b *testing.B, template *corev1.Pod, admit func(admission.Attributes)) {
 	pods := corev1.SchemeGroupVersion.WithResource("pods")
-	batch := make([]admission.Attributes, 128)
+	batch := make([]admission.Attributes, 16)
 	b.ReportAllocs()
 	b.ResetTimer()
 	for i := range b.N {

@@ -34,7 +34,7 @@ var (
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	return p.Mutate(ctx, a, func(_ context.Context, r adapter.Request) error {
-		old, isPod := pullsOf(r.Old), adapter.IsPod(r)
+		old, isPod := pullsOf(r.Old), adapter.IsPod(r.Attributes)
 		newImage := false
 		visit(r.View, func(p pull) { newImage = newImage || !old.images[p.image] })
 		visit(r.View, func(p pull) {

@@ -87,7 +87,7 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.
 					"must be set while more than one storage class is marked as the default: %q", defaults)
 			}
 		}
-		return adapter.Deny(r, PluginName, violations)
+		return adapter.Deny(r.Attributes, PluginName, violations)
 	})
 }
 

@@ -17,21 +17,24 @@ const (
 // An update leaves alone the containers whose resources it does not change.
 func (p *policy) fill(r adapter.Request) (violations adapter.Violations) {
 	record := append(make([]byte, 0, 512), heading...)
+	isUpdate, isTemplate := r.Old.Pod != nil, !adapter.IsPod(r.Attributes)
 	for _, list := range []struct {
 		field, noun string
 		containers  []corev1.Container
-	}{{"containers", "container", r.Pod.Containers}, {"initContainers", "init container", r.Pod.InitContainers}} {
+	}{{"containers", "container ", r.Pod.Containers}, {"initContainers", "init container ", r.Pod.InitContainers}} {
 		for i := range list.containers {
 			c := workload.Container{Container: &list.containers[i], List: list.field, Index: i}
-			if old := r.OldContainer(c); old != nil && equality.Semantic.DeepEqual(old.Resources, c.Resources) {
-				continue
+			if isUpdate {
+				if old := r.OldContainer(c); old != nil && equality.Semantic.DeepEqual(old.Resources, c.Resources) {
+					continue
+				}
 			}
-			if !adapter.IsPod(r.Attributes) {
+			if isTemplate {
 				violations = append(violations, p.outgrown(r.View, c)...)
 			}
 			// A limit without a request is the request too, so it takes no default.
-			record = fillList(record, &c.Resources.Requests, c.Resources.Limits, p.requests, "request", list.noun, c.Name)
-			record = fillList(record, &c.Resources.Limits, nil, p.limits, "limit", list.noun, c.Name)
+			record = fillList(record, &c.Resources.Requests, c.Resources.Limits, p.requests, " request for ", list.noun, c.Name)
+			record = fillList(record, &c.Resources.Limits, nil, p.limits, " limit for ", list.noun, c.Name)
 		}
 	}
 	if len(record) > len(heading) {
@@ -62,9 +65,8 @@ func fillList(record []byte, list *corev1.ResourceList, implied corev1.ResourceL
 		record = append(record, d.resource...)
 	}
 	if len(record) > start {
-		for _, word := range []string{" ", side, " for ", noun, " ", name, adapter.Separator} {
-			record = append(record, word...)
-		}
+		record = append(append(record, side...), noun...)
+		record = append(append(record, name...), adapter.Separator...)
 	}
 	return record
 }

@@ -84,7 +84,7 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.
 		return nil
 	}
 	return p.Mutate(ctx, a, func(ctx context.Context, r adapter.Request) error {
-		defaults, err := p.setting(ctx, r, defaultsKey, p.config.Default)
+		defaults, err := p.setting(ctx, r.Attributes, defaultsKey, p.config.Default)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.
 			}
 		}
 		if len(violations) > 0 {
-			return adapter.Deny(r, PluginName, violations)
+			return adapter.Deny(r.Attributes, PluginName, violations)
 		}
 		addDefaults(r.View, defaults)
 		return nil
@@ -113,7 +113,7 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 		if len(r.Pod.Tolerations) == 0 || r.Old.Pod != nil && slices.EqualFunc(r.Pod.Tolerations, r.Old.Pod.Tolerations, equal) && r.Pod != r.Old.Pod {
 			return nil, nil
 		}
-		whitelist, err := p.setting(ctx, r, whitelistKey, p.config.Whitelist)
+		whitelist, err := p.setting(ctx, r.Attributes, whitelistKey, p.config.Whitelist)
 		if len(whitelist) == 0 {
 			return nil, err
 		}
@@ -135,12 +135,11 @@ func (p *plugin) setting(ctx context.Context, a admission.Attributes, key string
 	namespace, err := p.namespaces.Get(name)
 	if err != nil {
 		// It may be newer than the cache.
-		namespace, err = p.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-	}
-	if apierrors.IsNotFound(err) {
-		return nil, err
-	} else if err != nil {
-		return nil, adapter.Unavailable(PluginName, err)
+		if namespace, err = p.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			return nil, err
+		} else if err != nil {
+			return nil, adapter.Unavailable(PluginName, err)
+		}
 	}
 	text, found := namespace.Annotations[key]
 	if !found {

@@ -27,7 +27,13 @@ const Separator = "; "
 // a subject with an optional " = value". Entries of an earlier pass, such as the create that a
 // reveal completes, are kept unless the text has their subject.
 func Record(obj metav1.Object, key, text string) {
-	old, _ := metadata.Annotation(obj, key)
+	if old, found := metadata.Annotation(obj, key); found {
+		text = mergeRecords(old, text)
+	}
+	metadata.SetAnnotation(obj, key, text)
+}
+
+func mergeRecords(old, text string) string {
 	heading, entries, _ := strings.Cut(text, ": ")
 	if oldHeading, oldEntries, _ := strings.Cut(old, ": "); oldHeading == heading {
 		subjects := sets.New("")
@@ -40,9 +46,9 @@ func Record(obj metav1.Object, key, text string) {
 				kept = append(kept, entry)
 			}
 		}
-		text = heading + ": " + strings.Join(append(kept, entries), Separator)
+		return heading + ": " + strings.Join(append(kept, entries), Separator)
 	}
-	metadata.SetAnnotation(obj, key, text)
+	return text
 }
 
 func subject(entry string) string {
