@@ -1,16 +1,20 @@
 package options
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/component-base/featuregate"
 	"k8s.io/klog/v2"
 )
 
@@ -51,17 +55,28 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 		return err
 	}
 	rolloutDecorators := o.applyRollout(c)
+	g, err := o.newGate(c, host, client, enabled)
+	if err != nil {
+		return err
+	}
 
 	chain := genericoptions.AdmissionOptions{
 		RecommendedPluginOrder: enabled,
 		ConfigFile:             o.ConfigFile,
 		Plugins:                o.Plugins,
 		Decorators: slices.Concat(
-			admission.Decorators{admission.DecoratorFunc(tellName)}, hostDecorators, o.Decorators, rolloutDecorators),
+			admission.Decorators{admission.DecoratorFunc(tellName)}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
-	return chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, c.FeatureGate, c.EffectiveVersion, pluginInitializers...)
+		[]admission.PluginInitializer{g, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
+	features := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate) // As Config.Complete will.
+	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
+		if o.ConfigFile != "" {
+			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)
+		}
+		return err
+	}
+	return g.Install(c)
 }
 
 func checkConfig(c *server.RecommendedConfig) error {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 
+	"github.com/vestibule/vestibule/initialization/strategy"
 	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/internal/sample/api"
 )
@@ -15,6 +16,7 @@ import (
 // New returns the storage of workloads and of their status, by path.
 func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[string]rest.Storage, error) {
 	workloads := workloadStrategy{typer, names.SimpleNameGenerator}
+	initializable := strategy.Wrap(workloads) // An initializer may set spec.class.
 	store := &genericregistry.Store{
 		NewFunc:                   func() runtime.Object { return &api.Workload{} },
 		NewListFunc:               func() runtime.Object { return &api.WorkloadList{} },
@@ -22,8 +24,8 @@ func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[strin
 		SingularQualifiedResource: api.Resource("workload"),
 		TableConvertor:            table(),
 
-		CreateStrategy:      workloads,
-		UpdateStrategy:      workloads,
+		CreateStrategy:      initializable,
+		UpdateStrategy:      initializable,
 		DeleteStrategy:      workloads,
 		ResetFieldsStrategy: workloads,
 	}

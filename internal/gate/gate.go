@@ -1,0 +1,125 @@
+// Package gate installs initialization in a server.
+//
+// Its parts share one copy of the rules. The guard decides each write in admission, the filter holds
+// storage to that and hides what is pending, the tracker watches, the hold keeps creators waiting,
+// and the reaper enforces deadlines.
+package gate
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/configuration"
+	"github.com/vestibule/vestibule/internal/gate/access"
+	"github.com/vestibule/vestibule/internal/gate/filter"
+	"github.com/vestibule/vestibule/internal/gate/guard"
+	"github.com/vestibule/vestibule/internal/gate/hold"
+	"github.com/vestibule/vestibule/internal/gate/metrics"
+	"github.com/vestibule/vestibule/internal/gate/reaper"
+	"github.com/vestibule/vestibule/internal/gate/selfcall"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+// shutdownGrace lets quick initializers finish before a server that is stopping answers its held creates.
+const shutdownGrace = time.Second
+
+// Settings are what the administrator and the embedder chose.
+type Settings struct {
+	Configuration     *configuration.Store
+	Wait, HostTimeout time.Duration
+	MaxHeld           int
+	GetStatus         int
+	Observers         []string
+	// RunInitializers runs the compiled-in ones until ctx ends.
+	RunInitializers func(ctx context.Context, trusted *rest.Config)
+}
+
+// Gate belongs to one server.
+type Gate struct {
+	Configuration *configuration.Store
+	Access        *access.Checker
+	// Guard must be the last decorator of the server's plugins.
+	Guard *guard.Guard
+
+	settings Settings
+	tracker  *tracker.Tracker
+	caller   selfcall.Caller
+	release  chan struct{}
+}
+
+var _ admission.PluginInitializer = &Gate{}
+
+// New returns a gate to build the admission chain with. [Gate.Install] completes it.
+func New(c *server.Config, settings Settings) *Gate {
+	checker := &access.Checker{Authorizer: c.Authorization.Authorizer, Observers: settings.Observers}
+	return &Gate{
+		Configuration: settings.Configuration,
+		Access:        checker,
+		Guard:         guard.New(checker, settings.Configuration),
+		settings:      settings,
+		tracker:       tracker.New(settings.MaxHeld),
+		release:       make(chan struct{}),
+	}
+}
+
+// Initialize gives the gate to the plugin that wants it.
+func (g *Gate) Initialize(plugin admission.Interface) {
+	if wants, ok := plugin.(interface{ SetGate(*Gate) }); ok {
+		wants.SetGate(g)
+	}
+}
+
+// Stores reports whether the resource's storage is behind the filter.
+func (g *Gate) Stores(resource schema.GroupResource) bool { return g.tracker.Backend(resource) != nil }
+
+// Install wraps the config's admission chain, storage and handler chain.
+func (g *Gate) Install(c *server.RecommendedConfig) error {
+	metrics.Register()
+	c.AdmissionControl = g.Guard.Wrap(c.AdmissionControl)
+
+	getter := &filter.Getter{Next: c.RESTOptionsGetter, Tracker: g.tracker, Access: g.Access, GetStatus: g.settings.GetStatus}
+	if c.ClientConfig.Host == c.LoopbackClientConfig.Host { // We store the configuration that we watch.
+		getter.Written = map[schema.GroupResource]func(uint64){v1alpha1.InitializerConfigurations.GroupResource(): g.Configuration.Expect}
+	}
+	c.RESTOptionsGetter = getter
+
+	buildChain := c.BuildHandlerChainFunc
+	c.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
+		g.caller.Attach(api, config)
+		return &hold.Filter{
+			Chain: buildChain(api, config), API: api, Serializer: config.Serializer,
+			Tracker: g.tracker, Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
+		}
+	}
+
+	c.AddReadyzChecks(healthz.NamedCheck("initializer-configuration", g.Configuration.Check))
+	stopping := c.ShutdownInitiatedNotify()
+	return c.AddPostStartHook("start-vestibule-initializers", func(hook server.PostStartHookContext) error {
+		return g.start(hook, hook.LoopbackClientConfig, stopping)
+	})
+}
+
+func (g *Gate) start(ctx context.Context, loopback *rest.Config, stopping <-chan struct{}) error {
+	r, err := reaper.New(g.tracker, g.caller.Chores())
+	if err != nil {
+		return err
+	}
+	metrics.Report(ctx, g.tracker)
+	go g.Configuration.Run(ctx)
+	go r.Run(ctx)
+	go g.settings.RunInitializers(ctx, g.caller.CompiledIn(loopback))
+	go func() {
+		<-stopping
+		g.tracker.Drain()
+		time.AfterFunc(shutdownGrace, func() { close(g.release) })
+	}()
+	return r.OpenCustomResources(ctx, loopback)
+}

@@ -1,0 +1,116 @@
+package guard
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/ticket"
+)
+
+// prepareReveal runs the Go mutators on the finished object and matches it again.
+// If a step now matches that has not run, v becomes a move to that step.
+func (g *Guard) prepareReveal(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o admission.ObjectInterfaces, obj metav1.Object) error {
+	v.To.Stamp(obj)
+	var matching []initialization.Step
+	err := asCreate(ctx, v, a, o, true, func(ctx context.Context, create admission.Attributes) error {
+		err := admit(ctx, g.revealChain, create, o)
+		if err == nil && !v.New.Explicit {
+			matching, err = g.configuration.Match(ctx, create, o, true)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	next, err := rules.Extend(v.New, matching, time.Now())
+	if err != nil {
+		return err
+	}
+	if next.Head() != "" {
+		v.New = next
+		v.To, err = rules.MarksFor(next)
+		return err
+	}
+	if finalizers := obj.GetFinalizers(); slices.ContainsFunc(finalizers, isCleanup) {
+		obj.SetFinalizers(slices.DeleteFunc(slices.Clone(finalizers), isCleanup))
+	}
+	return nil
+}
+
+func isCleanup(finalizer string) bool {
+	return strings.HasPrefix(finalizer, initialization.CleanupFinalizerPrefix)
+}
+
+func (g *Guard) validateReveal(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o admission.ObjectInterfaces) error {
+	return asCreate(ctx, v, a, o, false, func(ctx context.Context, create admission.Attributes) error {
+		return validate(ctx, g.revealChain, create, o)
+	})
+}
+
+// asCreate calls check with the update's object as its creator would have sent it: a create, in the creator's version.
+func asCreate(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o admission.ObjectInterfaces, mutates bool,
+	check func(context.Context, admission.Attributes) error,
+) error {
+	object, kind, resource := a.GetObject(), a.GetKind(), a.GetResource()
+	if resource.Version != v.New.Version {
+		// The kind is empty if that version is no longer served.
+		if theirs := o.GetEquivalentResourceMapper().KindFor(v.Resource.WithVersion(v.New.Version), ""); !theirs.Empty() {
+			kind, resource.Version = theirs, v.New.Version
+		}
+	}
+	// A built-in type is in its internal version whatever the request's, but a custom resource is in the request's.
+	custom, isCustom := object.(runtime.Unstructured)
+	converted := isCustom && kind != a.GetKind()
+	if converted {
+		var err error
+		if object, err = o.GetObjectConvertor().ConvertToVersion(object.DeepCopyObject(), kind.GroupVersion()); err != nil {
+			return err
+		}
+	}
+
+	options := &metav1.CreateOptions{TypeMeta: metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "CreateOptions"}}
+	if a.IsDryRun() {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	creator, obj := rules.Creator(v.New), metaOf(object)
+	version := obj.GetResourceVersion()
+	obj.SetResourceVersion("")
+	err := check(
+		warning.WithWarningRecorder(request.WithUser(ctx, creator), &relay{writer: ctx, verdict: v}),
+		admission.NewAttributesRecord(object, nil, kind, a.GetNamespace(), a.GetName(), resource, "", admission.Create, options, a.IsDryRun(), creator))
+	obj.SetResourceVersion(version)
+	if err != nil || !converted || !mutates {
+		return err
+	}
+
+	back, err := o.GetObjectConvertor().ConvertToVersion(object, a.GetKind().GroupVersion())
+	if mutated, ok := back.(runtime.Unstructured); ok {
+		custom.SetUnstructuredContent(mutated.UnstructuredContent())
+	}
+	return err
+}
+
+// relay gives a warning to the writer, and keeps it for the creator.
+type relay struct {
+	writer  context.Context //nolint:containedctx // a recorder is given no context, and the writer's is found in this one
+	mu      sync.Mutex
+	verdict *ticket.Verdict
+}
+
+func (r *relay) AddWarning(agent, text string) {
+	warning.AddWarning(r.writer, agent, text)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.verdict.Warnings = append(r.verdict.Warnings, text)
+}

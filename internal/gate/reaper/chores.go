@@ -1,0 +1,87 @@
+package reaper
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/auditkey"
+	"github.com/vestibule/vestibule/internal/gate/metrics"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/selfcall"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+// delete removes a failed or deleted object as it was just read, and so never a revealed one.
+// It goes through the resource's own DELETE, which may have more to do: a namespace must be emptied.
+func (r *Reaper) delete(ctx context.Context, backend *tracker.Backend, ref tracker.Ref, obj metav1.Object, state *initialization.State) error {
+	reason := "it was deleted while pending, and its finalizers are gone or out of time"
+	if state.Result != nil {
+		reason = state.Result.Message
+	}
+	version := obj.GetResourceVersion()
+	err := r.client.Resource(ref.Resource.WithVersion(state.Version)).Namespace(obj.GetNamespace()).Delete(
+		selfcall.WithAuditAnnotation(ctx, auditkey.Failed, reason), obj.GetName(), metav1.DeleteOptions{
+			Preconditions:      &metav1.Preconditions{UID: &ref.UID, ResourceVersion: &version},
+			GracePeriodSeconds: ptr.To[int64](0),
+			PropagationPolicy:  ptr.To(metav1.DeletePropagationBackground),
+		})
+	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+		// The object may be gone. Or its version is no longer served, or the resource has no DELETE.
+		err = backend.Storage.Delete(ctx, ref.Key, backend.New(), &storage.Preconditions{UID: &ref.UID, ResourceVersion: &version},
+			rest.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
+		if storage.IsNotFound(err) || storage.IsInvalidObj(err) {
+			return nil
+		}
+	}
+	if err == nil {
+		klog.FromContext(ctx).Info("Deleted a pending object", "resource", ref.Resource, "object", klog.KObj(obj), "uid", ref.UID,
+			"initializer", state.Head(), "outcome", metrics.OutcomeOf(state), "reason", reason)
+	}
+	return err
+}
+
+// skip moves past an expired step. It is a request, and not a write to storage, because it may be the reveal, which must be checked.
+func (r *Reaper) skip(ctx context.Context, backend *tracker.Backend, ref tracker.Ref, obj metav1.Object, state *initialization.State) error {
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {
+		ResourceVersion: obj.GetResourceVersion(),
+		Annotations:     map[string]string{initialization.Annotation: fmt.Sprintf(`{"token":%q}`, state.Token)},
+	}})
+	if err != nil {
+		return err
+	}
+	_, trouble := r.client.Resource(ref.Resource.WithVersion(state.Version)).Namespace(obj.GetNamespace()).Patch(
+		ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	if trouble == nil || apierrors.IsConflict(trouble) {
+		return trouble
+	}
+	if apierrors.HasStatusCause(trouble, initialization.CauseDenied) {
+		r.tracker.Retry(ref) // In case the denial could not be recorded.
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), choreTimeout)
+	defer cancel()
+	if _, err := backend.Swap(ctx, ref, func(_ metav1.Object, current *initialization.State) *initialization.State {
+		if current.Token != state.Token {
+			return current
+		}
+		if status, _ := rules.Denial(trouble); apierrors.IsInvalid(trouble) { // Nobody is left who could mend the object.
+			return rules.Fail(current, status, initialization.CauseDenied)
+		}
+		return rules.GiveUp(current, trouble, time.Now())
+	}); err != nil {
+		return err
+	}
+	return trouble
+}

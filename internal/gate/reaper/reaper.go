@@ -1,0 +1,117 @@
+// Package reaper sees to it that nothing stays hidden: it enforces deadlines and removes failed objects.
+// Every replica runs one. They need no leader, since each write is a compare-and-swap.
+package reaper
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+const (
+	workers      = 16
+	choreTimeout = time.Minute
+)
+
+// Reaper does the chores of a tracker's objects.
+type Reaper struct {
+	tracker *tracker.Tracker
+	client  metadata.Interface
+	// skips has workers of its own. A skip can wait on a webhook, which must not hold up an expiry.
+	skips workqueue.TypedInterface[tracker.Ref]
+}
+
+// New returns a reaper whose requests, made with chores, skip admission.
+func New(t *tracker.Tracker, chores *rest.Config) (*Reaper, error) {
+	client, err := metadata.NewForConfig(chores)
+	return &Reaper{tracker: t, client: client, skips: workqueue.NewTyped[tracker.Ref]()}, err
+}
+
+// Run works until ctx ends.
+func (r *Reaper) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() { r.work(ctx, r.tracker.Due, false) })
+		group.Go(func() { r.work(ctx, r.skips, true) })
+	}
+	<-ctx.Done()
+	r.tracker.Due.ShutDown()
+	r.skips.ShutDown()
+	group.Wait()
+}
+
+func (r *Reaper) work(ctx context.Context, queue workqueue.TypedInterface[tracker.Ref], skips bool) {
+	for ctx.Err() == nil {
+		ref, stop := queue.Get()
+		if stop {
+			return
+		}
+		if err := r.tend(ctx, ref, skips); err != nil && ctx.Err() == nil {
+			if !apierrors.IsConflict(err) {
+				klog.FromContext(ctx).Error(err, "Cannot tend a pending object yet", "resource", ref.Resource, "key", ref.Key)
+			}
+			r.tracker.Retry(ref)
+		}
+		queue.Done(ref)
+	}
+}
+
+// tend does one chore. What that writes comes back through the watch, which queues the next one.
+func (r *Reaper) tend(ctx context.Context, ref tracker.Ref, skips bool) error {
+	backend := r.tracker.Backend(ref.Resource)
+	if backend == nil {
+		return nil // The list that opens the next backend finds the object again.
+	}
+	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+	defer cancel()
+
+	var wrote bool
+	object, err := backend.Swap(ctx, ref, func(obj metav1.Object, state *initialization.State) *initialization.State {
+		now := time.Now()
+		chore, due := rules.NextChore(obj, state)
+		wrote = !due.After(now) && (chore == rules.ChoreExpire || chore == rules.ChoreUnfinalize)
+		switch {
+		case !wrote:
+		case chore == rules.ChoreExpire:
+			return rules.Expire(state)
+		default:
+			obj.SetFinalizers(rules.Finalizers(obj, state, now))
+		}
+		return state
+	})
+	if err != nil || wrote {
+		return err
+	}
+	obj, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	state, _ := initialization.Read(obj) // The tracker reports an unreadable state.
+	if obj.GetUID() != ref.UID || state == nil {
+		return nil
+	}
+
+	switch chore, due := rules.NextChore(obj, state); {
+	case chore == rules.ChoreDelete:
+		return r.delete(ctx, backend, ref, obj, state)
+	case chore == rules.ChoreSkip && skips:
+		return r.skip(ctx, backend, ref, obj, state)
+	case chore == rules.ChoreSkip:
+		r.skips.Add(ref)
+	default:
+		r.tracker.Postpone(ref, obj.GetResourceVersion(), due)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package rules
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/plaintext"
+)
+
+// reject fails the object with a result that the head wrote.
+func reject(s *initialization.State, result *metav1.Status) (*initialization.State, error) {
+	if encoded, err := json.Marshal(result); err != nil || len(encoded) > initialization.MaxResultBytes {
+		return nil, invalid("its result has %d bytes, and the limit is %d", len(encoded), initialization.MaxResultBytes)
+	}
+	if result.Status == metav1.StatusSuccess {
+		return nil, invalid("a result is a failure; to finish the step, remove %q from pending", s.Head())
+	}
+	named := *result
+	named.Message = fmt.Sprintf("initializer %q rejected the object: %s", s.Head(), cmp.Or(result.Message, "it gave no reason"))
+	return Fail(s, named, initialization.CauseRejected), nil
+}
+
+// Fail returns s with a result that is fit to send to the creator, and that names the head and the cause.
+// A result that s has already is final.
+func Fail(s *initialization.State, result metav1.Status, cause metav1.CauseType) *initialization.State {
+	if s.Result != nil {
+		return s
+	}
+	clean := &metav1.Status{
+		Status:  metav1.StatusFailure,
+		Code:    result.Code,
+		Reason:  metav1.StatusReason(plaintext.Cut(string(result.Reason), 100)),
+		Message: plaintext.Cut(result.Message, initialization.MaxResultBytes),
+		// No RetryAfterSeconds: client-go would create the object again and again.
+		Details: &metav1.StatusDetails{},
+	}
+	if clean.Code < http.StatusBadRequest || clean.Code > 599 {
+		clean.Code = http.StatusForbidden
+		clean.Reason = cmp.Or(clean.Reason, metav1.StatusReasonForbidden)
+	}
+	if result.Details != nil {
+		clean.Details.Kind = plaintext.Cut(result.Details.Kind, 100)
+		clean.Details.Causes = cleanCauses(result.Details.Causes)
+	}
+	// kubectl prints only the causes of a 422, so ours repeats the message unless others explain it.
+	own := metav1.StatusCause{Type: cause, Field: s.Head(), Message: plaintext.Cut(result.Message, initialization.MaxMessageBytes)}
+	if len(clean.Details.Causes) > 0 {
+		own.Message = "the object has failed, and is not created"
+	}
+	clean.Details.Causes = append(clean.Details.Causes, own)
+	next := *s
+	next.Result = clean
+	return &next
+}
+
+// cleanCauses keeps as many causes as fit in a result. It drops those that only the server may give.
+func cleanCauses(causes []metav1.StatusCause) []metav1.StatusCause {
+	var clean []metav1.StatusCause
+	room := initialization.MaxResultBytes
+	for _, c := range causes {
+		if room -= len(c.Type) + len(c.Field) + len(c.Message) + len(`{"reason":"","message":"","field":""},`); room < 0 {
+			break
+		}
+		if !slices.Contains(serverCauses, c.Type) {
+			clean = append(clean, metav1.StatusCause{
+				Type: metav1.CauseType(plaintext.Line(string(c.Type))), Field: plaintext.Line(c.Field), Message: plaintext.Line(c.Message),
+			})
+		}
+	}
+	return clean
+}
+
+var serverCauses = []metav1.CauseType{
+	initialization.CauseUninitialized, initialization.CauseWithdrawn, initialization.CauseRejected,
+	initialization.CauseDenied, initialization.CauseTimedOut, initialization.CauseDeleted,
+}
+
+// Cause returns why the object failed, or CauseDeleted if it has no result.
+func Cause(s *initialization.State) metav1.CauseType {
+	if s.Result == nil || s.Result.Details == nil || len(s.Result.Details.Causes) == 0 {
+		return initialization.CauseDeleted
+	}
+	return s.Result.Details.Causes[len(s.Result.Details.Causes)-1].Type
+}
+
+// Withdraw fails an object whose generated name its creator will never learn.
+func Withdraw(s *initialization.State) *initialization.State {
+	return Fail(s, metav1.Status{
+		Code:   http.StatusGatewayTimeout,
+		Reason: metav1.StatusReasonTimeout,
+		Message: fmt.Sprintf("the wait ended during the turn of initializer %q, and the object is withdrawn because its name was generated; "+
+			"for slower work give it a name, or create it with ?%s=true", s.Head(), initialization.IncludeUninitialized),
+	}, initialization.CauseWithdrawn)
+}

@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/metadata"
+)
+
+// Marks are the label and the annotation of one object. The zero value is neither.
+type Marks struct {
+	Label, Annotation       string
+	HasLabel, HasAnnotation bool
+}
+
+// MarksOf returns the marks that obj has.
+func MarksOf(obj metav1.Object) Marks {
+	var m Marks
+	m.Label, m.HasLabel = metadata.Label(obj, initialization.Label)
+	m.Annotation, m.HasAnnotation = metadata.Annotation(obj, initialization.Annotation)
+	return m
+}
+
+// MarksFor returns the marks that store s, and none if no step is pending.
+func MarksFor(s *initialization.State) (Marks, error) {
+	if s.Head() == "" {
+		return Marks{}, nil
+	}
+	text, err := json.Marshal(s)
+	return Marks{Label: s.Head(), Annotation: string(text), HasLabel: true, HasAnnotation: true}, err
+}
+
+// Stamp gives obj exactly these marks.
+func (m Marks) Stamp(obj metav1.Object) {
+	if m.HasLabel {
+		metadata.SetLabel(obj, initialization.Label, m.Label)
+	} else {
+		metadata.DeleteLabel(obj, initialization.Label)
+	}
+	if m.HasAnnotation {
+		metadata.SetAnnotation(obj, initialization.Annotation, m.Annotation)
+	} else {
+		metadata.DeleteAnnotation(obj, initialization.Annotation)
+	}
+}
+
+// Visible returns the marks that a write may leave on an object that is not pending. That is none,
+// but for an annotation that the object had before its server adopted this library.
+func Visible(stored, sent Marks) Marks {
+	if stored.HasAnnotation && sent.HasAnnotation && stored.Annotation == sent.Annotation {
+		return Marks{Annotation: stored.Annotation, HasAnnotation: true}
+	}
+	return Marks{}
+}

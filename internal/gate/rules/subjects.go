@@ -1,0 +1,43 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// IsAdministrator reports whether u is in system:masters.
+func IsAdministrator(u user.Info) bool {
+	return slices.Contains(u.GetGroups(), user.SystemPrivilegedGroup)
+}
+
+// mayTake reports whether the step's subjects admit u. A service account without a namespace is in the object's.
+func mayTake(step initialization.Step, u user.Info, namespace string) bool {
+	return len(step.Subjects) == 0 || IsAdministrator(u) || slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
+		switch s.Kind {
+		case rbacv1.UserKind:
+			return s.Name == u.GetName()
+		case rbacv1.GroupKind:
+			return slices.Contains(u.GetGroups(), s.Name)
+		case rbacv1.ServiceAccountKind:
+			if s.Namespace == "" {
+				s.Namespace = namespace
+			}
+			return s.Namespace != "" && serviceaccount.MatchesUsername(s.Namespace, s.Name, u.GetName())
+		}
+		return false
+	})
+}
+
+func listSubjects(step initialization.Step) string {
+	names := make([]string, len(step.Subjects))
+	for i, s := range step.Subjects {
+		names[i] = s.Kind + " " + strings.TrimPrefix(s.Namespace+"/"+s.Name, "/")
+	}
+	return strings.Join(names, ", ")
+}

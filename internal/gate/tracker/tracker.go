@@ -1,0 +1,167 @@
+// Package tracker knows every pending object. It follows each stored resource with one watch,
+// wakes the creates that are held for an object, and queues an object when one of its chores is due.
+package tracker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// A Backend is one store's unfiltered storage. A custom resource has one for
+// each version, and they are replaced when its definition changes.
+type Backend struct {
+	Resource schema.GroupResource
+	Storage  storage.Interface
+	// Codec translates between the backend's objects and the stored form, which a resource's backends share.
+	Codec   runtime.Codec
+	Prefix  string
+	Key     func(runtime.Object) (string, error)
+	New     func() runtime.Object
+	NewList func() runtime.Object
+}
+
+// A Ref names one object, and not a later one of the same name.
+type Ref struct {
+	Resource schema.GroupResource
+	Key      string
+	UID      types.UID
+}
+
+// Tracker follows the resources whose backends are added to it.
+type Tracker struct {
+	// Due yields the objects that have a chore due.
+	Due workqueue.TypedInterface[Ref]
+
+	maxHeld  int64
+	held     atomic.Int64
+	draining atomic.Bool
+
+	mu sync.Mutex
+	// resources is replaced and never changed, since every create reads it.
+	resources atomic.Pointer[map[schema.GroupResource]*resource]
+	onClose   func(schema.GroupResource)
+}
+
+// New returns a tracker that holds at most maxHeld creates.
+func New(maxHeld int) *Tracker {
+	t := &Tracker{Due: workqueue.NewTyped[Ref](), maxHeld: int64(maxHeld)}
+	t.resources.Store(&map[schema.GroupResource]*resource{})
+	return t
+}
+
+// OnClose has f called whenever a resource loses its last backend.
+func (t *Tracker) OnClose(f func(schema.GroupResource)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.onClose = f
+}
+
+// Add follows the backend's resource. Call remove before the backend is destroyed.
+func (t *Tracker) Add(b *Backend) (remove func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.resource(b.Resource)
+	if r == nil {
+		r = &resource{name: b.Resource, tracker: t, entries: map[types.UID]*entry{}, waiters: map[types.UID]*Waiter{}}
+		resources := maps.Clone(*t.resources.Load())
+		resources[b.Resource] = r
+		t.resources.Store(&resources)
+	}
+	if r.backends = append(r.backends, b); len(r.backends) == 1 {
+		r.start(b)
+	}
+	return sync.OnceFunc(func() { t.remove(r, b) })
+}
+
+func (t *Tracker) remove(r *resource, b *Backend) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r.backends = slices.DeleteFunc(r.backends, func(other *Backend) bool { return other == b })
+	if r.active.Load() != b {
+		return
+	}
+	r.stop()
+	if len(r.backends) > 0 {
+		r.start(r.backends[len(r.backends)-1])
+		return
+	}
+	r.active.Store(nil)
+	r.forgetAll()
+	if t.onClose != nil {
+		t.onClose(r.name)
+	}
+}
+
+func (r *resource) start(b *Backend) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	r.active.Store(b)
+	r.stop = func() {
+		cancel()
+		<-done
+	}
+	go func() {
+		defer close(done)
+		r.follow(ctx, b)
+	}()
+}
+
+func (t *Tracker) resource(name schema.GroupResource) *resource { return (*t.resources.Load())[name] }
+
+// Backend returns the backend through which a resource is followed, or nil if the resource has no open storage.
+func (t *Tracker) Backend(name schema.GroupResource) *Backend {
+	if r := t.resource(name); r != nil {
+		return r.active.Load()
+	}
+	return nil
+}
+
+// Retry queues the object again after a delay that grows until the object changes.
+func (t *Tracker) Retry(ref Ref) {
+	r := t.resource(ref.Resource)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[ref.UID]; e != nil {
+		e.timer.Reset(backoff(e.retries))
+		e.retries++
+	}
+}
+
+// Postpone queues the object again at the given time, unless it changes first.
+func (t *Tracker) Postpone(ref Ref, resourceVersion string, until time.Time) {
+	r := t.resource(ref.Resource)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[ref.UID]; e != nil && e.resourceVersion == resourceVersion {
+		e.timer.Reset(time.Until(until))
+	}
+}
+
+func backoff(retries int) time.Duration {
+	return min(20*time.Millisecond<<min(retries, 10), 5*time.Second)
+}
+
+// Visit calls f for each pending object, with the initializer that it waits for
+// and when it was created. The initializer is empty if the state is unreadable.
+func (t *Tracker) Visit(f func(resource schema.GroupResource, initializer string, created time.Time)) {
+	for name, r := range *t.resources.Load() {
+		r.mu.Lock()
+		for _, e := range r.entries {
+			f(name, e.head.Value(), time.Unix(e.created, 0))
+		}
+		r.mu.Unlock()
+	}
+}
+
+// Held returns how many creates are held.
+func (t *Tracker) Held() int { return int(t.held.Load()) }
