@@ -174,15 +174,15 @@ func (t *turn) reportFailure(ctx context.Context, err error) {
 
 // report shows the head's progress. The step goes on whether or not that works.
 func (t *turn) report(ctx context.Context, message string) {
-	state := t.base.answer(0)
-	state.Message = plaintext.Cut(message, initialization.MaxMessageBytes)
+	// Without the list of steps, the report also holds if someone has added one.
+	state := &initialization.State{Token: t.base.state.Token, Message: plaintext.Cut(message, initialization.MaxMessageBytes)}
 	if state.Message == t.base.state.Message {
 		return
 	}
 	stored, err := t.patchState(ctx, state)
 	if err != nil {
 		if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			klog.FromContext(ctx).Error(err, "Could not report progress", "initializer", state.Head(), "object", klog.KObj(t.base))
+			klog.FromContext(ctx).Error(err, "Could not report progress", "initializer", t.base.state.Head(), "object", klog.KObj(t.base))
 		}
 		return
 	}
@@ -202,7 +202,7 @@ func (t *turn) patchState(ctx context.Context, state *initialization.State) ([]b
 	if err != nil {
 		return nil, err
 	}
-	return t.group.client.patch(ctx, t.base.object, state.Head(), types.MergePatchType, patch)
+	return t.group.client.patch(ctx, t.base.object, t.base.state.Head(), types.MergePatchType, patch)
 }
 
 // parseWaiting returns nil for a reply that is anything but a waiting object.
