@@ -140,6 +140,8 @@ func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*se
 			<-etcd.Stopped()
 			fail(errors.New("the embedded etcd has stopped")) // In an orderly shutdown, the context has ended by now.
 		}()
+	} else if err := probeEtcd(ctx, o.Etcd.StorageConfig); err != nil {
+		return nil, err
 	}
 	if err := addBootstrap(&c.Config, append(ownCRDs, crds...), fail); err != nil {
 		return nil, err

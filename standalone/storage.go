@@ -1,8 +1,12 @@
 package standalone
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path"
+	"strings"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
@@ -12,9 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 
 	"github.com/vestibule/vestibule/internal/apigroup"
 )
+
+const probeTimeout = 20 * time.Second
 
 // storageFactory encodes each group in its own way. A group that it does not know holds custom resources.
 type storageFactory struct {
@@ -57,4 +64,28 @@ func (f *storageFactory) NewConfig(resource schema.GroupResource, _ runtime.Obje
 // ResourcePrefix is part of the stored format. A CRD's group has a dot, so it cannot collide with a core resource.
 func (*storageFactory) ResourcePrefix(resource schema.GroupResource) string {
 	return path.Join(resource.Group, resource.Resource)
+}
+
+// probeEtcd fails if etcd does not answer. The first store would fail too, but
+// it would not name the servers, and ctx could not end its wait of 20 seconds.
+func probeEtcd(ctx context.Context, config storagebackend.Config) error {
+	done := make(chan error, 1)
+	go func() {
+		prober, err := factory.CreateProber(config)
+		if err == nil {
+			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+			defer cancel()
+			err = errors.Join(prober.Probe(ctx), prober.Close())
+		}
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case err := <-done:
+		if err != nil {
+			return fmt.Errorf("cannot use --etcd-servers=%s: %w", strings.Join(config.Transport.ServerList, ","), err)
+		}
+		return nil
+	}
 }

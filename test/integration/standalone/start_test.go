@@ -51,6 +51,7 @@ func TestBadInputStopsTheStart(t *testing.T) {
 		"no token file":      {args("--token-auth-file=" + filepath.Join(dir, "absent.csv")), []string{"--token-auth-file", "absent.csv"}},
 		"bad token file":     {args("--token-auth-file=" + writeFile(t, "a,alice,1\nb;bob;2\n")), []string{"line 2", "token,user,uid"}},
 		"no certificate":     {args("--tls-cert-file="+writeFile(t, "a"), "--tls-private-key-file="+writeFile(t, "b")), []string{"certificate"}},
+		"bad etcd CA":        {args("--etcd-servers=https://"+taken.Addr().String(), "--etcd-cafile="+filepath.Join(dir, "absent.crt")), []string{"cannot use --etcd-servers=https://127.0.0.1", "absent.crt"}},
 		"not a CRD":          {crds([]byte("{apiVersion: v1, kind: ConfigMap}")), []string{"crd.yaml", "want a CustomResourceDefinition"}},
 		"invalid CRD":        {crds(bytes.Replace(crd, []byte("storage: true"), []byte("storage: false"), 1)), []string{"widgets.example.com", "storage version"}},
 		"group twice":        {vestibuletest.Config{APIs: []standalone.API{sample.API(), sample.API()}}, []string{`"sample.vestibule.dev" is served twice`}},
@@ -101,6 +102,24 @@ func TestInterruptedStart(t *testing.T) {
 	cancel()
 	must(t, o.Run(ctx))
 	must(t, newClient(vestibuletest.Start(t, vestibuletest.Config{DataDir: o.DataDir}).Admin()).try(t, configMap("default", "a")))
+}
+
+func TestInterruptedWaitForEtcd(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	o := standalone.NewOptions()
+	o.DataDir, o.Etcd.StorageConfig.Transport.ServerList = t.TempDir(), []string{"http://" + silent.Addr().String()}
+	o.SecureServing.Listener, err = net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		if conn, err := silent.Accept(); err == nil {
+			conn.Close()
+		}
+	}()
+	must(t, o.Run(ctx))
 }
 
 func TestTokenUser(t *testing.T) {
