@@ -17,7 +17,7 @@ var server *vestibuletest.Server
 
 func TestMain(m *testing.M) {
 	var err error
-	if server, err = vestibuletest.New(config("--enable-admission-plugins=ResourceQuota,NamespaceExists,OwnerReferencesPermissionEnforcement")); err != nil {
+	if server, err = vestibuletest.New(config("--enable-admission-plugins=ResourceQuota,LimitRanger,NamespaceExists,OwnerReferencesPermissionEnforcement")); err != nil {
 		log.Fatal(err)
 	}
 	code := m.Run()

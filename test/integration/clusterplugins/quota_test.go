@@ -146,6 +146,24 @@ func TestAnInitializersIncreaseIsCharged(t *testing.T) {
 	admin.ok(q.uses("800m"))
 }
 
+func TestASidecarIsChargedWithItsDefaults(t *testing.T) {
+	admin, ns := begin(t)
+	q, w := limit(admin, ns, "cpu", "1"), gated(workload(ns, "w", "500m"))
+	admin.ok(admin.create(parse(`{apiVersion: v1, kind: LimitRange, metadata: {namespace: %s, name: l}, spec: {limits: [{type: Container, defaultRequest: {cpu: 300m}}]}}`, ns)))
+	withSidecars := func(sidecars string) *object {
+		return parse(`{apiVersion: sample.vestibule.dev/v1, kind: Workload, metadata: {namespace: %s, name: w},
+			spec: {replicas: 1, template: {spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 500m}}}, %s]}}}}`, ns, sidecars)
+	}
+	const one, two = `{name: a, image: a}`, `{name: a, image: a}, {name: b, image: b}`
+	admin.eventually(func() error { return admin.create(withSidecars(one), metav1.DryRunAll) })
+
+	created := admin.hold(w)
+	admin.refused(admin.answer(w, withSidecars(two), nil), 403, "exceeded quota")
+	admin.ok(admin.answer(w, withSidecars(one), nil))
+	admin.ok(<-created)
+	admin.ok(q.uses("800m"))
+}
+
 func TestAFailedCreateIsRefunded(t *testing.T) {
 	admin, ns := begin(t)
 	q, first, rejected := limit(admin, ns, "configmaps", "3"), configMap(ns, "first"), gated(configMap(ns, "rejected"))

@@ -33,14 +33,20 @@ func TestTenantExample(t *testing.T) {
 	admin.ok(example.Start(t.Context()))
 	defer func() {
 		admin.ok(example.Stop())
-		t.Log(example.Tail())
+		if t.Failed() {
+			t.Log(example.Tail())
+		}
 	}()
 
 	ns := namespace(newName())
 	ns.SetLabels(map[string]string{"example.com/tenant": "true"})
 	admin.ok(creator.create(ns))
+	_, err = admin.get(parse(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: %s, name: tenant}}`, ns.GetName()))
+	admin.ok(err)
+	quota{admin, parse(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: %s, name: tenant}}`, ns.GetName()), "configmaps"}.await("0")
 	for i := range 10 {
-		admin.ok(creator.create(configMap(ns.GetName(), fmt.Sprint("c", i))))
+		// The authorizer hears of the binding through a watch.
+		admin.eventually(func() error { return creator.create(configMap(ns.GetName(), fmt.Sprint("c", i))) })
 	}
 	admin.refused(creator.create(configMap(ns.GetName(), "more")), 403, "exceeded quota: tenant")
 	admin.refused(creator.create(configMap("default", "elsewhere")), 403, "cannot create")
