@@ -65,7 +65,7 @@ func (o *AdmissionOptions) applyCatalog(*server.RecommendedConfig) ([]admission.
 			klog.Warningf("The admission plugin %s is now named %s", name, current)
 		}
 	}
-	config, err := classic.ReadConfig(o.ConfigFile, o.catalog.shapes...)
+	config, err := classic.ReadConfig(o.ConfigFile, o.Plugins.Registered(), o.catalog.shapes...)
 	if err != nil {
 		return nil, err
 	}

@@ -35,21 +35,25 @@ func TestCatalogOrder(t *testing.T) {
 	}
 }
 
-func TestBadWorkloadsSection(t *testing.T) {
-	for section, want := range map[string]string{
-		`shapes: [{resource: jobs, template: spec}]`:    `unknown field "shapes[0].template"`,
-		`shapes: [{resource: jobs, podSpec: "spec.*"}]`: `workload "jobs": podSpec`,
-		`shapes: [{resource: apps, podSpec: spec}]`:     `"apps" is already declared`,
+func TestBadAdmissionConfiguration(t *testing.T) {
+	shapes := func(shape string) string { return `[{name: Workloads, configuration: {shapes: [` + shape + `]}}]` }
+	for plugins, want := range map[string]string{
+		shapes(`{resource: jobs, template: spec}`):    `unknown field "shapes[0].template"`,
+		shapes(`{resource: jobs, podSpec: "spec.*"}`): `workload "jobs": podSpec`,
+		shapes(`{resource: apps, podSpec: spec}`):     `"apps" is already declared`,
+		`[{name: workloads}]`:                         "must be named Workloads",
+		`[{name: LimitRanger}, {name: LimitRanger}]`:  `"LimitRanger" appears twice`,
+		"[]\r\n---\r\nplugins: []":                    "found 2 documents",
 	} {
 		o := NewAdmissionOptions()
 		o.DeclareWorkloads(workload.Shape{Resource: "apps", PodSpec: "spec"})
 		o.ConfigFile = filepath.Join(t.TempDir(), "admission.yaml")
-		text := `{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: Workloads, configuration: {` + section + `}}]}`
+		text := "apiVersion: apiserver.config.k8s.io/v1\r\nkind: AdmissionConfiguration\r\nplugins: " + plugins
 		if err := os.WriteFile(o.ConfigFile, []byte("# A comment\r\n"+text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := o.applyCatalog(nil); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), o.ConfigFile) {
-			t.Errorf("%s: got error %v, want one with the file's name and %q", section, err, want)
+			t.Errorf("%s: got error %v, want one with the file's name and %q", plugins, err, want)
 		}
 	}
 }

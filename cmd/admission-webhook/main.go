@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apiserver/pkg/server"
@@ -32,7 +33,7 @@ func newCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	flags := root.PersistentFlags()
-	flags.StringSliceVar(&s.plugins, "plugins", nil, "The plugins to serve. They run in the recommended order. Any of: "+s.known()+".")
+	flags.StringSliceVar(&s.plugins, "plugins", nil, "The plugins to serve. They run in the recommended order. Any of: "+strings.Join(s.known(), ", ")+".")
 	flags.StringVar(&s.configFile, "admission-control-config-file", "", "An AdmissionConfiguration with the plugins' sections.")
 	s.tolerations.AddFlags(flags)
 	root.AddCommand(newServeCommand(s), newManifestsCommand(s))

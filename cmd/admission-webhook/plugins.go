@@ -31,12 +31,12 @@ type webhooks struct {
 	informers informers.SharedInformerFactory
 }
 
-func (s *settings) known() string {
+func (s *settings) known() []string {
 	var names []string
 	for _, plugin := range catalog.Plugins(s.tolerations) {
 		names = append(names, plugin.Name)
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
 // choose returns a registry of the chosen plugins, and their names in the recommended order.
@@ -58,10 +58,10 @@ func (s *settings) choose() (*admission.Plugins, []string, error) {
 		}
 	}
 	if unknown := wanted.Delete("").Delete(names...); len(unknown) > 0 {
-		return nil, nil, fmt.Errorf("--plugins names unknown plugins %q; the plugins are %s", sets.List(unknown), s.known())
+		return nil, nil, fmt.Errorf("--plugins names unknown plugins %q; the plugins are %s", sets.List(unknown), strings.Join(s.known(), ", "))
 	}
 	if len(names) == 0 {
-		return nil, nil, fmt.Errorf("set --plugins to some of %s", s.known())
+		return nil, nil, fmt.Errorf("set --plugins to some of %s", strings.Join(s.known(), ", "))
 	}
 	return registry, names, nil
 }
@@ -71,7 +71,7 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 	if err != nil {
 		return nil, err
 	}
-	config, err := catalog.ReadConfig(s.configFile)
+	config, err := catalog.ReadConfig(s.configFile, s.known())
 	if err != nil {
 		return nil, err
 	}

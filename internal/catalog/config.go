@@ -1,12 +1,19 @@
 package catalog
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/apis/apiserver/install"
+	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/internal/manifest"
 	"github.com/vestibule/vestibule/plugin/workload"
@@ -23,11 +30,14 @@ type Config struct {
 	Workloads *workload.Set
 }
 
-// ReadConfig reads an AdmissionConfiguration. Without a file, every section is empty.
-func ReadConfig(file string, declared ...workload.Shape) (Config, error) {
+// ReadConfig reads an AdmissionConfiguration for a registry's plugins. Without a file, every section is empty.
+func ReadConfig(file string, plugins []string, declared ...workload.Shape) (Config, error) {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	sections, err := admission.ReadAdmissionConfiguration(nil, file, scheme)
+	if err == nil && file != "" {
+		err = checkSections(file, plugins)
+	}
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", file, err)
 	}
@@ -36,6 +46,40 @@ func ReadConfig(file string, declared ...workload.Shape) (Config, error) {
 		return Config{}, fmt.Errorf("%s: section %s: %w", file, workloadsSection, err)
 	}
 	return Config{sections, workloads}, nil
+}
+
+// checkSections finds what upstream's reader drops in silence. An unknown section is only a
+// warning, since servers with different plugins may share a file.
+func checkSections(file string, plugins []string) error {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	documents, err := manifest.Documents(bytes.NewReader(text))
+	if err != nil {
+		return err
+	}
+	if len(documents) != 1 {
+		return fmt.Errorf("found %d documents, want one", len(documents))
+	}
+	var config apiserverv1.AdmissionConfiguration
+	if err := json.Unmarshal(documents[0], &config); err != nil {
+		return err
+	}
+	seen := sets.New[string]()
+	for _, section := range config.Plugins {
+		switch name := section.Name; {
+		case seen.Has(name):
+			return fmt.Errorf("section %q appears twice", name)
+		case name == workloadsSection || slices.Contains(plugins, name):
+			seen.Insert(name)
+		case strings.EqualFold(name, workloadsSection):
+			return fmt.Errorf("section %q must be named %s", name, workloadsSection)
+		default:
+			klog.Warningf("%s: section %q is ignored: it is neither a plugin nor %s", file, name, workloadsSection)
+		}
+	}
+	return nil
 }
 
 func readWorkloads(sections admission.ConfigProvider, declared []workload.Shape) (*workload.Set, error) {
