@@ -53,9 +53,9 @@ func newSource(config Config, gvr schema.GroupVersionResource, changed func(name
 		if apierrors.IsNotFound(err) {
 			s.gone.Store(true)
 			s.stop()
-			return
+		} else if ctx.Err() == nil {
+			cache.DefaultWatchErrorHandler(ctx, r, err)
 		}
-		cache.DefaultWatchErrorHandler(ctx, r, err)
 	}); err != nil {
 		return nil, err
 	}

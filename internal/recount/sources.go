@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/cache"
 )
@@ -98,14 +99,14 @@ func (s *sources) get(resource schema.GroupResource, find finder) (*source, erro
 	if src := s.current(resource); src != nil {
 		return src, nil
 	}
-	version, err := find(resource)
-	if version == "" {
+	served, err := find(resource)
+	if served == "" {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.active[resource] == nil {
-		s.active[resource], err = s.start(resource.WithVersion(version))
+		s.active[resource], err = s.start(resource.WithVersion(served))
 	}
 	return s.active[resource], err
 }
@@ -123,7 +124,8 @@ func (s *sources) current(resource schema.GroupResource) *source {
 // A finder returns the version in which to read a namespaced resource, or "" if there is none.
 type finder func(schema.GroupResource) (string, error)
 
-// finder returns one that asks discovery at most once. It prefers a version whose shape is known.
+// finder returns one that asks discovery at most once. It prefers a version whose shape is known,
+// and then the most stable.
 func (s *sources) finder() finder {
 	discover := sync.OnceValues(func() ([]*metav1.APIResourceList, error) {
 		_, lists, err := s.Discovery.ServerGroupsAndResources()
@@ -139,7 +141,8 @@ func (s *sources) finder() finder {
 			}) {
 				continue
 			}
-			if keys := len(s.Meter.Keys(resource.WithVersion(gv.Version))); keys > bestKeys {
+			keys := len(s.Meter.Keys(resource.WithVersion(gv.Version)))
+			if keys > bestKeys || keys == bestKeys && version.CompareKubeAwareVersionStrings(gv.Version, best) > 0 {
 				best, bestKeys = gv.Version, keys
 			}
 		}
