@@ -3,21 +3,19 @@ package kubectl
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // access is what keeps the user from taking a step.
@@ -41,8 +39,8 @@ func (c *cluster) access(ctx context.Context, t target, step initialization.Step
 	if err != nil {
 		return nil, err
 	}
-	a := &access{User: self.Status.UserInfo.Username, Subject: isSubject(self.Status.UserInfo, step)}
-	a.impersonated = c.config.Impersonate.UserName != ""
+	who := &user.DefaultInfo{Name: self.Status.UserInfo.Username, Groups: self.Status.UserInfo.Groups}
+	a := &access{User: who.Name, Subject: rules.MayTake(step, who, t.namespace), impersonated: c.config.Impersonate.UserName != ""}
 
 	// Each need is met by any one of its permissions, and is named after the first.
 	for _, need := range [][]authorizationv1.ResourceAttributes{
@@ -72,22 +70,6 @@ func (c *cluster) access(ctx context.Context, t target, step initialization.Step
 	return a, nil
 }
 
-// isSubject mirrors the server's check of a step's subjects, for advice only.
-func isSubject(self authenticationv1.UserInfo, step initialization.Step) bool {
-	if len(step.Subjects) == 0 || slices.Contains(self.Groups, user.SystemPrivilegedGroup) {
-		return true
-	}
-	return slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
-		switch s.Kind {
-		case rbacv1.GroupKind:
-			return slices.Contains(self.Groups, s.Name)
-		case rbacv1.ServiceAccountKind:
-			return serviceaccount.MatchesUsername(s.Namespace, s.Name, self.Username)
-		}
-		return s.Name == self.Username
-	})
-}
-
 // isCause reports whether the user in question could not have answered.
 func (a *access) isCause() bool {
 	return a != nil && a.impersonated && (!a.Subject || len(a.MissingVerbs) > 0)
@@ -98,7 +80,7 @@ func (a *access) findings(t target, step initialization.Step) (findings []string
 		return nil
 	}
 	if !a.Subject {
-		findings = append(findings, fmt.Sprintf("User %q may not take this step: its subjects are %s.", a.User, subjectNames(step.Subjects)))
+		findings = append(findings, fmt.Sprintf("User %q may not take this step: its subjects are %s.", a.User, rules.ListSubjects(step)))
 		if a.impersonated {
 			findings = append(findings, "If that is a mistake, correct the InitializerConfiguration. This object keeps the old subjects: delete it and create it again.")
 		}

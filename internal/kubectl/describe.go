@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // description is a summary, and whether the user could move the object on.
@@ -102,7 +102,7 @@ func (d description) printSteps(w io.Writer, now time.Time) {
 		if step.FailurePolicy == registrationv1.Ignore {
 			onTimeout = "skip"
 		}
-		printRow(w, name(d.Step+i, step.Name), state, timing, onTimeout, cmp.Or(subjectNames(step.Subjects), "any"))
+		printRow(w, name(d.Step+i, step.Name), state, timing, onTimeout, cmp.Or(rules.ListSubjects(step), "any"))
 	}
 }
 
@@ -134,12 +134,4 @@ func (d description) diagnose(now time.Time) []string {
 			"If it is a person's approval, they answer with 'kubectl vestibule approve' or 'reject'.")
 	}
 	return findings
-}
-
-func subjectNames(subjects []rbacv1.Subject) string {
-	var names []string
-	for _, s := range subjects {
-		names = append(names, s.Kind+" "+strings.TrimPrefix(s.Namespace+"/"+s.Name, "/"))
-	}
-	return strings.Join(names, ", ")
 }

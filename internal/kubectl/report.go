@@ -14,6 +14,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/explain/explanation"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // report is what explain found out about one object.
@@ -106,6 +107,6 @@ func policy(step initialization.Step) string {
 	if step.FailurePolicy == registrationv1.Ignore {
 		onTimeout = "is skipped"
 	}
-	text := fmt.Sprintf("%s after %s; only %s", onTimeout, span(time.Duration(step.TimeoutSeconds)*time.Second), subjectNames(step.Subjects))
+	text := fmt.Sprintf("%s after %s; only %s", onTimeout, span(time.Duration(step.TimeoutSeconds)*time.Second), rules.ListSubjects(step))
 	return strings.TrimSuffix(text, "; only ")
 }

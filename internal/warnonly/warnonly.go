@@ -77,7 +77,7 @@ func (d *decorated) Admit(ctx context.Context, a admission.Attributes, o admissi
 		klog.FromContext(ctx).Error(err, "Cannot tell what a warn-only plugin would have changed", "plugin", d.name)
 	} else if !bytes.Equal(before, after) {
 		// Paths only: an audit log at the Metadata level must not get an object's values.
-		paths := fields.Changed(fields.Of(before), fields.Of(after))
+		paths := fields.Outline(fields.Of(before), fields.Of(after))
 		d.report(ctx, a, changed, cmp.Or(strings.Join(paths, ", "), "the order of a list"))
 	}
 	return nil

@@ -29,6 +29,8 @@ type Field struct {
 type Set struct {
 	Fields  map[string]Field
 	parents sets.Set[string]
+	// parentOf leads from each path to the one above it, and from the topmost to "".
+	parentOf map[string]string
 }
 
 // Snapshot returns the object under admission as JSON, in the version of the request.
@@ -45,20 +47,21 @@ func Snapshot(a admission.Attributes, o admission.ObjectInterfaces) ([]byte, err
 
 // Of returns the fields of a JSON object. Anything else has none.
 func Of(document []byte) Set {
-	s := Set{Fields: map[string]Field{}, parents: sets.New[string]()}
+	s := Set{Fields: map[string]Field{}, parents: sets.New[string](), parentOf: map[string]string{}}
 	var object map[string]any
 	if utiljson.Unmarshal(document, &object) == nil {
 		for key, value := range object {
-			s.add(key, key, value)
+			s.add("", key, key, value)
 		}
 	}
 	return s
 }
 
-func (s Set) add(path, shape string, value any) {
+func (s Set) add(parent, path, shape string, value any) {
 	if path == "metadata.managedFields" || path == `metadata.annotations["`+initialization.Annotation+`"]` {
 		return
 	}
+	s.parentOf[path] = parent
 	object, _ := value.(map[string]any)
 	list, _ := value.([]any)
 	if len(object)+len(list) == 0 {
@@ -72,14 +75,14 @@ func (s Set) add(path, shape string, value any) {
 		if !word.MatchString(key) {
 			segment = "[" + strconv.Quote(key) + "]"
 		}
-		s.add(path+segment, shape+segment, child)
+		s.add(path, path+segment, shape+segment, child)
 	}
 	names := itemNames(list)
 	for i, child := range list {
 		if names == nil {
-			s.add(fmt.Sprintf("%s[%d]", path, i), shape+"[]", child)
+			s.add(path, fmt.Sprintf("%s[%d]", path, i), shape+"[]", child)
 		} else {
-			s.add(path+"[name="+names[i]+"]", shape+"[name="+names[i]+"]", child)
+			s.add(path, path+"[name="+names[i]+"]", shape+"[name="+names[i]+"]", child)
 		}
 	}
 }
@@ -114,6 +117,30 @@ func Changed(before, after Set) (paths []string) {
 		if from != to && !filled {
 			paths = append(paths, path)
 		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// Outline is Changed, but has one path for several fields that came or went together with their parent.
+func Outline(before, after Set) (paths []string) {
+	byRoot := map[string][]string{}
+	for _, path := range Changed(before, after) {
+		with, without := after, before
+		if _, ok := after.Fields[path]; !ok {
+			with, without = before, after
+		}
+		root := path
+		for parent := with.parentOf[root]; parent != "" && !without.parents.Has(parent); parent = with.parentOf[root] {
+			root = parent
+		}
+		byRoot[root] = append(byRoot[root], path)
+	}
+	for root, leaves := range byRoot {
+		if len(leaves) == 1 {
+			root = leaves[0]
+		}
+		paths = append(paths, root)
 	}
 	slices.Sort(paths)
 	return paths

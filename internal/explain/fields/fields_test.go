@@ -27,3 +27,12 @@ func TestChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestOutline(t *testing.T) {
+	before := Of([]byte(`{"spec":{"kept":1,"edited":{"a":1,"b":1},"gone":{"a":1,"b":1}}}`))
+	after := Of([]byte(`{"spec":{"kept":1,"edited":{"a":2,"b":2},"list":[{"a":1},{"a":2}],"single":{"a":1}}}`))
+	want := []string{"spec.edited.a", "spec.edited.b", "spec.gone", "spec.list", "spec.single.a"}
+	if diff := cmp.Diff(want, Outline(before, after)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -40,8 +40,8 @@ func Choose(answer *Answer, configured []initialization.Step, creator user.Info,
 		return nil, err
 	}
 	for _, step := range configured {
-		if !slices.Contains(answer.Pending, step.Name) && !mayTake(step, creator, namespace) {
-			return nil, forbidden("user %q cannot leave out initializer %q, whose subjects are %s", creator.GetName(), step.Name, listSubjects(step))
+		if !slices.Contains(answer.Pending, step.Name) && !MayTake(step, creator, namespace) {
+			return nil, forbidden("user %q cannot leave out initializer %q, whose subjects are %s", creator.GetName(), step.Name, ListSubjects(step))
 		}
 	}
 	return resolve(answer.Pending, configured, policy)

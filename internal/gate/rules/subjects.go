@@ -16,8 +16,8 @@ func IsAdministrator(u user.Info) bool {
 	return slices.Contains(u.GetGroups(), user.SystemPrivilegedGroup)
 }
 
-// mayTake reports whether the step's subjects admit u. A service account without a namespace is in the object's.
-func mayTake(step initialization.Step, u user.Info, namespace string) bool {
+// MayTake reports whether the step's subjects admit u. A service account without a namespace is in the object's.
+func MayTake(step initialization.Step, u user.Info, namespace string) bool {
 	return len(step.Subjects) == 0 || IsAdministrator(u) || slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
 		switch s.Kind {
 		case rbacv1.UserKind:
@@ -34,7 +34,8 @@ func mayTake(step initialization.Step, u user.Info, namespace string) bool {
 	})
 }
 
-func listSubjects(step initialization.Step) string {
+// ListSubjects names the subjects of a step for people.
+func ListSubjects(step initialization.Step) string {
 	names := make([]string, len(step.Subjects))
 	for i, s := range step.Subjects {
 		names[i] = s.Kind + " " + strings.TrimPrefix(s.Namespace+"/"+s.Name, "/")

@@ -65,8 +65,8 @@ func Apply(old *initialization.State, answer *Answer, w Write) (*initialization.
 func checkTurn(s *initialization.State, w Write) error {
 	head := s.Pending[0]
 	switch {
-	case !w.CompiledIn && !mayTake(head, w.User, w.Namespace):
-		return forbidden("user %q cannot answer for initializer %q, whose subjects are %s", w.User.GetName(), head.Name, listSubjects(head))
+	case !w.CompiledIn && !MayTake(head, w.User, w.Namespace):
+		return forbidden("user %q cannot answer for initializer %q, whose subjects are %s", w.User.GetName(), head.Name, ListSubjects(head))
 	case s.Result != nil:
 		return conflict("the object has failed, and that is final: %s", s.Result.Message)
 	case w.Deleting:
