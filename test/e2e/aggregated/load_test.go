@@ -14,10 +14,15 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
@@ -83,14 +88,18 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 		}, 200*time.Millisecond)
 	})
 
-	watcher, err := s.all.Watch(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(patience.Seconds()))})
-	must(t, err)
-	for pending := range hold {
-		if event := <-watcher.ResultChan(); event.Object == nil || !initialization.IsPending(event.Object.(*samplev1.Workload)) {
-			t.Fatalf("only %d requests were held, want %d", pending, hold)
+	counting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	pending := sets.New[string]()
+	source := cache.NewListWatchFromClient(restClient(initialization.OptIn(host.Admin())), workloadResource.Resource, s.name, fields.Everything())
+	if _, err := watchtools.UntilWithSync(counting, source, &samplev1.Workload{}, nil, func(event watch.Event) (bool, error) {
+		if w := event.Object.(*samplev1.Workload); initialization.IsPending(w) {
+			pending.Insert(w.Name)
 		}
+		return pending.Len() >= hold, nil
+	}); err != nil {
+		t.Fatalf("only %d requests were held, want %d: %v", pending.Len(), hold, err)
 	}
-	watcher.Stop()
 	t.Logf("%d were held after %v", hold, time.Since(started).Round(time.Millisecond))
 	must(t, useCluster())
 	s.run(initializer, "scan", recordCreator, runner.WithConcurrency(32))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/initialization/runner"
+	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
 )
 
 // repeat calls f with fresh names from several goroutines, until the returned function is called.
@@ -44,9 +47,9 @@ func TestHostOutage(t *testing.T) {
 		"--requestheader-client-ca-file="+filepath.Join(host.Dir, "front-proxy-ca.crt"), "--requestheader-allowed-names=front-proxy")
 	replicas := []*replica{primary, told, asking}
 
-	for _, r := range replicas {
+	for i, r := range replicas {
 		defer repeat(t, 1, func(name string) {
-			name = fmt.Sprint(name, "-", r.address[len("127.0.0.1:"):])
+			name = fmt.Sprint(name, "-", i)
 			if w, err := s.createOnce(initialization.OptIn(r.admin), name); err == nil && !initialization.IsPending(w) {
 				t.Errorf("%s was admitted ungated", name)
 			}
@@ -113,12 +116,19 @@ func TestRollingRestart(t *testing.T) {
 		service.route(primary)
 		must(t, errors.Join(second.Stop(), awaitAvailable(ctx)))
 	}()
-	s.run(s.account("scan", initializerRole), "scan", recordCreator)
+	var restarting sync.RWMutex
+	s.run(s.account("scan", initializerRole), "scan", func(ctx context.Context, req *runner.Request, w *samplev1.Workload) error {
+		if strings.HasPrefix(w.Name, "held") { // so that each shutdown finds a create to interrupt
+			restarting.RLock()
+			defer restarting.RUnlock()
+		}
+		return recordCreator(ctx, req, w)
+	})
 
 	var mu sync.Mutex
 	stored := map[string]types.UID{} // every object that the server said it has
 	var interrupted int
-	stop := repeat(t, 16, func(name string) {
+	create := func(name string) {
 		w, err := s.alice.Create(ctx, workload(name), metav1.CreateOptions{})
 		mu.Lock()
 		defer mu.Unlock()
@@ -130,7 +140,8 @@ func TestRollingRestart(t *testing.T) {
 		} else {
 			t.Errorf("%s: %v", name, err)
 		}
-	})
+	}
+	stop := repeat(t, 16, create)
 	defer stop()
 	awaitProgress := func() {
 		count := func() int {
@@ -148,15 +159,27 @@ func TestRollingRestart(t *testing.T) {
 	}
 
 	awaitProgress()
-	for _, pair := range [][2]*replica{{primary, second}, {second, primary}} {
+	restart := func(r *replica, name string) {
+		var held sync.WaitGroup
+		defer held.Wait()
+		restarting.Lock()
+		defer restarting.Unlock()
+		held.Go(func() { create(name) })
+		s.await(name)
+		must(t, r.Restart(ctx))
+	}
+	for i, pair := range [][2]*replica{{primary, second}, {second, primary}} {
 		service.route(pair[1])
-		must(t, pair[0].Restart(ctx))
+		restart(pair[0], fmt.Sprint("held", i))
 		service.route(primary, second)
 		awaitProgress()
 	}
 	stop()
 
 	t.Logf("%d creates, of which %d were interrupted by a shutdown", len(stored), interrupted)
+	if interrupted == 0 {
+		t.Error("no shutdown met a held create")
+	}
 	eventually(t, func() error {
 		list, err := s.alice.List(ctx, metav1.ListOptions{})
 		if err != nil {
