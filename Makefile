@@ -4,13 +4,15 @@
 TESTFLAGS ?=
 # More flags for the server, as in: make run ARGS=--token-auth-file=users.csv
 ARGS ?=
+# Flags for the load driver, as in: make bench BENCHFLAGS='-rows=one,three -rounds=3'
+BENCHFLAGS ?=
 DATA_DIR ?= .vestibule
 PORT ?= 8443
 # The commit that apidiff compares with.
 BASE ?= origin/main
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test e2e lint generate verify-generated apidiff clean
+.PHONY: help demo run build test e2e bench lint generate verify-generated apidiff clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,6 +35,9 @@ test: ## Run the unit and integration tests
 
 e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
 	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
+
+bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/performance.md
+	go run ./test/load $(BENCHFLAGS)
 
 lint: ## Run go vet and golangci-lint on all code, tests too
 	go vet -tags e2e ./...

@@ -53,6 +53,7 @@ type Gate struct {
 	tracker  *tracker.Tracker
 	caller   selfcall.Caller
 	release  chan struct{}
+	omitted  bool
 }
 
 var _ admission.PluginInitializer = &Gate{}
@@ -80,8 +81,14 @@ func (g *Gate) Initialize(plugin admission.Interface) {
 // Stores reports whether the resource's storage is behind the filter.
 func (g *Gate) Stores(resource schema.GroupResource) bool { return g.tracker.Backend(resource) != nil }
 
+// Omit makes [Gate.Install] do nothing. It is how the load driver gets a server to compare with.
+func (g *Gate) Omit() { g.omitted = true }
+
 // Install wraps the config's admission chain, storage and handler chain.
 func (g *Gate) Install(c *server.RecommendedConfig) error {
+	if g.omitted {
+		return nil
+	}
 	metrics.Register()
 	c.AdmissionControl = g.Guard.Wrap(c.AdmissionControl)
 

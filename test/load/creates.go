@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const profileSeconds = 8
+
+// creates returns a row that compares two servers' creates a second.
+func creates(work string, goal goal, ours, peer setup) func(*bench, context.Context) error {
+	return func(b *bench, ctx context.Context) error {
+		return b.with(ctx, func(ctx context.Context, sides []*server) error {
+			var made [2]int
+			for i, s := range sides {
+				made[i] = s.createFor(ctx, 32, b.length) // A warm-up.
+			}
+			for _, clients := range b.clients {
+				r := &result{work: work, clients: clients, unit: "/s", goal: goal, higherIsBetter: true}
+				var cpu [2]time.Duration
+				var counted [2]int
+				if err := b.interleave(func(i int) error {
+					s := sides[i]
+					began, used, failed := time.Now(), s.cpu(), s.errors.len()
+					n := s.createFor(ctx, clients, b.length)
+					r.samples[i] = append(r.samples[i], float64(n)/time.Since(began).Seconds())
+					r.errors += s.errors.len() - failed
+					cpu[i], counted[i], made[i] = cpu[i]+s.cpu()-used, counted[i]+n, made[i]+n
+					return ctx.Err()
+				}); err != nil {
+					return err
+				}
+				r.note = fmt.Sprintf("CPU %.0f against %.0f µs", 1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]))
+				b.results = append(b.results, r)
+			}
+			for i, s := range sides {
+				if err := s.checkStored(ctx, made[i]); err != nil {
+					return err
+				}
+			}
+			if b.profiles == "" {
+				return nil
+			}
+			sides[0].running.Go(func() { sides[0].createFor(ctx, b.clients[len(b.clients)-1], profileSeconds*time.Second) })
+			return b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", profileSeconds), work)
+		}, ours, peer)
+	}
+}
+
+// createFor has each client create one config map after another, and returns how many came back finished.
+func (s *server) createFor(ctx context.Context, clients int, length time.Duration) int {
+	end := time.Now().Add(length)
+	return s.repeat(ctx, clients, func() bool { return time.Now().Before(end) }, func() error { return s.create(ctx, s.steps) })
+}
+
+// times calls f n times, 32 at once.
+func (s *server) times(ctx context.Context, n int, f func() error) error {
+	var started atomic.Int64
+	if done := s.repeat(ctx, 32, func() bool { return started.Add(1) <= int64(n) }, f); done != n {
+		return fmt.Errorf("only %d of %d requests succeeded", done, n)
+	}
+	return nil
+}
+
+// repeat has each client call f while there is more to do. It counts errors, and returns the number of successes.
+func (s *server) repeat(ctx context.Context, clients int, more func() bool, f func() error) int {
+	var done atomic.Int64
+	var group sync.WaitGroup
+	for range clients {
+		group.Go(func() {
+			for ctx.Err() == nil && more() {
+				if err := f(); err == nil {
+					done.Add(1)
+				} else if ctx.Err() == nil {
+					s.errors.add(err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return int(done.Load())
+}
+
+// checkStored checks that the server holds n config maps, and that all have passed every step.
+func (s *server) checkStored(ctx context.Context, n int) error {
+	stored, err := s.list(ctx, optIn)
+	if err != nil {
+		return err
+	}
+	if len(stored) != n {
+		return fmt.Errorf("%d config maps are stored, but %d were created", len(stored), n)
+	}
+	for i := range stored {
+		if err := stored[i].check(s.steps); err != nil {
+			return err
+		}
+	}
+	return nil
+}
