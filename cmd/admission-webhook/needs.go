@@ -110,6 +110,9 @@ func permissionsOf(plugin string, workloads *workload.Set) (rules []rbacv1.Polic
 		allow("", "namespaces", "get")
 	case podpreset.PluginName:
 		allow(v1alpha1.PodPresets.Group, v1alpha1.PodPresets.Resource, "list", "watch")
+		// This tells a CRD that is not installed from one that a restarting cluster has yet to serve.
+		allow("apiextensions.k8s.io", "customresourcedefinitions", "get")
+		rules[len(rules)-1].ResourceNames = []string{v1alpha1.PodPresets.GroupResource().String()}
 	case noderestriction.PluginName:
 		allow("", "nodes", "get")
 		allow("", "pods", "get")
