@@ -8,21 +8,21 @@ import (
 	extensionsopenapi "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/server"
-	"k8s.io/apiserver/pkg/util/notfoundhandler"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kube-openapi/pkg/common"
 
+	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"
-	"github.com/vestibule/vestibule/standalone/internal/review"
 )
 
 const namespaceWorkers = 4
@@ -31,7 +31,7 @@ const namespaceWorkers = 4
 //
 // There is one generic server and no delegation: every group is installed in the one that
 // serves custom resources, so that discovery and OpenAPI cover them all without an aggregator.
-func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens) (*server.GenericAPIServer, error) {
+func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
 	client, err := kubernetes.NewForConfig(c.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
@@ -63,9 +63,9 @@ func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens) (*serv
 			return nil, err
 		}
 	}
-	c.AdmissionControl = review.Exempt(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)
+	c.AdmissionControl = exempting{admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)}
 
-	s, err := newExtensionsServer(c)
+	s, err := newExtensionsServer(c, ownServed)
 	if err != nil {
 		return nil, err
 	}
@@ -111,13 +111,20 @@ func addControllers(c *server.RecommendedConfig, client kubernetes.Interface) er
 		return err
 	}
 	return c.AddPostStartHook("standalone-controllers", func(ctx server.PostStartHookContext) error {
-		go namespaces.Run(ctx, namespaceWorkers)
+		go func() {
+			// Until this hook has ended, discovery lacks custom resources, and they would outlive their namespace.
+			if wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+				return client.Discovery().RESTClient().Get().AbsPath("/healthz/poststarthook/start-apiextensions-controllers").Do(ctx).Error() == nil, nil
+			}) == nil {
+				namespaces.Run(ctx, namespaceWorkers)
+			}
+		}()
 		go aggregator.Run(ctx, 1)
 		return nil
 	})
 }
 
-func newExtensionsServer(c *server.RecommendedConfig) (*server.GenericAPIServer, error) {
+func newExtensionsServer(c *server.RecommendedConfig, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
 	c.MergedResourceConfig = extensionsserver.DefaultAPIResourceConfigSource()
 	config := (&extensionsserver.Config{GenericConfig: c, ExtraConfig: extensionsserver.ExtraConfig{
 		CRDRESTOptionsGetter: c.RESTOptionsGetter,
@@ -126,11 +133,16 @@ func newExtensionsServer(c *server.RecommendedConfig) (*server.GenericAPIServer,
 	}}).Complete()
 	config.GenericConfig.EnableDiscovery = true // Complete leaves /apis to an aggregator.
 
-	// Until the CRDs are loaded, an unknown path is 503: a 404 would say that an object is gone.
-	notFound := notfoundhandler.New(c.Serializer, filters.NoMuxAndDiscoveryIncompleteKey)
-	s, err := config.New(server.NewEmptyDelegateWithCustomHandler(notFound))
+	early := &crd.EarlyRequests{}
+	s, err := config.New(server.NewEmptyDelegateWithCustomHandler(early))
 	if err != nil {
 		return nil, err
 	}
-	return s.GenericAPIServer, crd.PublishGroups(s.Informers.Apiextensions().V1().CustomResourceDefinitions(), s.GenericAPIServer.DiscoveryGroupManager)
+	crds, own := s.Informers.Apiextensions().V1().CustomResourceDefinitions(), v1alpha1.InitializerConfigurations.GroupVersion()
+	early.Router = s.GenericAPIServer.Handler.Director
+	early.Awaited = map[string]<-chan struct{}{
+		"/apis/":                      crds.Informer().HasSyncedChecker().Done(),
+		"/apis/" + own.String() + "/": ownServed,
+	}
+	return s.GenericAPIServer, crd.PublishGroups(crds, s.GenericAPIServer.DiscoveryGroupManager)
 }

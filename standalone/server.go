@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -22,7 +19,6 @@ import (
 	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/internal/embeddedetcd"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
-	"github.com/vestibule/vestibule/standalone/internal/bootstrap"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/datadir"
 )
@@ -143,10 +139,11 @@ func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*se
 	} else if err := probeEtcd(ctx, o.Etcd.StorageConfig); err != nil {
 		return nil, err
 	}
-	if err := addBootstrap(&c.Config, append(ownCRDs, crds...), fail); err != nil {
+	ownServed, err := addBootstrap(&c.Config, ownCRDs, crds, fail)
+	if err != nil {
 		return nil, err
 	}
-	return o.build(c, tokens)
+	return o.build(c, tokens, ownServed)
 }
 
 func (s *Server) close() error {
@@ -155,28 +152,6 @@ func (s *Server) close() error {
 		errs = append(errs, closer())
 	}
 	return errors.Join(errs...)
-}
-
-// addBootstrap keeps the server unready until its initial objects exist.
-func addBootstrap(c *server.Config, crds []*apiextensionsv1.CustomResourceDefinition, fail func(error)) error {
-	var done atomic.Bool
-	c.AddReadyzChecks(healthz.NamedCheck("standalone-bootstrap", func(*http.Request) error {
-		if !done.Load() {
-			return errors.New("the initial objects are not all there yet")
-		}
-		return nil
-	}))
-	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
-	return c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {
-		go func() {
-			if err := bootstrap.Run(ctx, ctx.LoopbackClientConfig, crds); err != nil {
-				fail(err)
-				return
-			}
-			done.Store(true)
-		}()
-		return nil
-	})
 }
 
 // serve runs the server until ctx ends. It puts off a shutdown that comes in the first moments,

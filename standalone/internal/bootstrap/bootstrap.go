@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,30 +27,29 @@ import (
 // errRejected marks what no retry can cure.
 var errRejected = errors.New("cannot install")
 
-// Run returns once everything exists and crds are served. It fails if ctx ends or a CRD is invalid, and retries on all else.
-func Run(ctx context.Context, config *rest.Config, crds []*apiextensionsv1.CustomResourceDefinition) error {
+// InstallCRDs returns once crds are served. It fails if ctx ends or a CRD is invalid, and retries on all else.
+func InstallCRDs(ctx context.Context, config *rest.Config, crds []*apiextensionsv1.CustomResourceDefinition) error {
+	client, err := clientset.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context, clientset.Interface, *apiextensionsv1.CustomResourceDefinition) error{ensureCRD, checkServed} {
+		for _, crd := range crds {
+			if err := retry(ctx, func() error { return step(ctx, client, crd) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// InstallDefaults returns once the default namespace, roles and bindings exist. It retries until ctx ends.
+func InstallDefaults(ctx context.Context, config *rest.Config) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	extensions, err := apiextensionsclient.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	var steps []func() error
-	for _, crd := range crds {
-		steps = append(steps, func() error { return ensureCRD(ctx, extensions.CustomResourceDefinitions(), crd) })
-	}
-	steps = append(steps, func() error { return ensureNamespace(ctx, client) }, func() error { return ensureRoles(client.RbacV1()) })
-	for _, crd := range crds {
-		steps = append(steps, func() error { return checkServed(ctx, extensions.CustomResourceDefinitions(), client, crd.Name) })
-	}
-	for _, step := range steps {
-		if err := retry(ctx, step); err != nil {
-			return err
-		}
-	}
-	return nil
+	return retry(ctx, func() error { return errors.Join(ensureNamespace(ctx, client), ensureRoles(client.RbacV1())) })
 }
 
 func retry(ctx context.Context, step func() error) error {
@@ -77,7 +76,8 @@ func ensureNamespace(ctx context.Context, client kubernetes.Interface) error {
 	return err
 }
 
-func ensureCRD(ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface, want *apiextensionsv1.CustomResourceDefinition) error {
+func ensureCRD(ctx context.Context, clients clientset.Interface, want *apiextensionsv1.CustomResourceDefinition) error {
+	client := clients.ApiextensionsV1().CustomResourceDefinitions()
 	stored, err := client.Get(ctx, want.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -96,8 +96,9 @@ func ensureCRD(ctx context.Context, client apiextensionsclient.CustomResourceDef
 }
 
 // checkServed succeeds when a CRD is established and this replica's discovery lists it.
-func checkServed(ctx context.Context, crds apiextensionsclient.CustomResourceDefinitionInterface, client kubernetes.Interface, name string) error {
-	crd, err := crds.Get(ctx, name, metav1.GetOptions{})
+func checkServed(ctx context.Context, client clientset.Interface, want *apiextensionsv1.CustomResourceDefinition) error {
+	name := want.Name
+	crd, err := client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}

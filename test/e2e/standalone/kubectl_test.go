@@ -60,7 +60,7 @@ func TestKubectl(t *testing.T) {
 			t.Run("server-side apply", func(t *testing.T) { s.testApply(t, k, "apply", "--server-side") })
 		})
 	}
-	s.await(t, "workload.sample.vestibule.dev/old", "get", "all")
+	s.await(t, "workload.sample.vestibule.dev/old", "get", "all", "-o=name")
 	s.await(t, "yes", "auth", "can-i", "create", "workloads")
 	s.await(t, "Active", "describe", "namespace", "default")
 }

@@ -7,13 +7,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
@@ -27,26 +27,11 @@ func start(t *testing.T) *server {
 	t.Helper()
 	_, err := cluster.Find("kubectl")
 	cluster.Check(t, err)
-	program, err := cluster.Build(t.Context(), "cmd/sample-apiserver")
-	cluster.Check(t, err)
-	port, err := cluster.FreePort()
-	cluster.Check(t, err)
-
 	dir := t.TempDir()
-	kubeconfig := filepath.Join(dir, "data dir", "admin.kubeconfig")
-	s := &server{kubectl: cluster.Kubectl{Kubeconfig: kubeconfig}, Process: &cluster.Process{
-		Path: program,
-		Args: []string{"--standalone", "--data-dir", filepath.Dir(kubeconfig), fmt.Sprint("--secure-port=", port)},
-		Env:  []string{"TMPDIR=" + dir},
-		Log:  filepath.Join(dir, "log"),
-		Ready: func(ctx context.Context) error {
-			config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-			if err != nil {
-				return err
-			}
-			return cluster.Answers(config, "/readyz")(ctx)
-		},
-	}}
+	process, kubeconfig, err := cluster.Standalone(t.Context(), filepath.Join(dir, "data dir"))
+	cluster.Check(t, err)
+	process.Env = []string{"TMPDIR=" + dir} // A server that is killed leaves its socket behind.
+	s := &server{process, cluster.Kubectl{Kubeconfig: kubeconfig}}
 	cluster.Check(t, s.Start(t.Context()))
 	t.Cleanup(func() {
 		if err := s.Stop(); err != nil || t.Failed() {
@@ -107,4 +92,14 @@ func TestSignals(t *testing.T) {
 	cluster.Check(t, s.Kill())
 	cluster.Check(t, s.Start(t.Context()))
 	expect(t, "the config maps", s.run(t, "", "get", "configmaps", "-o=name"), "configmap/before-kill\nconfigmap/before-term")
+}
+
+func TestStartIsQuiet(t *testing.T) {
+	log, err := os.ReadFile(start(t).Log)
+	cluster.Check(t, err)
+	for line := range strings.Lines(string(log)) {
+		if strings.HasPrefix(line, "E") || strings.Contains(line, "does not serve") {
+			t.Errorf("a first start logged: %s", line)
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
@@ -122,6 +123,19 @@ func TestInterruptedWaitForEtcd(t *testing.T) {
 	must(t, o.Run(ctx))
 }
 
+func TestGatedNamespacesDoNotHoldUpTheStart(t *testing.T) {
+	t.Parallel()
+	file := writeFile(t, `{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: a},
+ initializers: [{name: absent.example.com, rules: [{apiGroups: [""], apiVersions: [v1], resources: [namespaces]}]}]}`)
+	c := newClient(vestibuletest.Start(t, vestibuletest.Config{Args: []string{"--initializer-config=" + file}}).Admin())
+	c.mustCreate(t, configMap("default", "a"))
+	gated, err := c.create(t, namespace("other"), "All")
+	must(t, err)
+	if !initialization.IsPending(gated) {
+		t.Error("another namespace is not gated")
+	}
+}
+
 func TestTokenUser(t *testing.T) {
 	got, err := whoami(t, withToken(shared.Admin(), "alice-token"))
 	must(t, err)
@@ -150,6 +164,6 @@ func TestAuditMetricsAndProfiling(t *testing.T) {
 	if err != nil || !bytes.Contains(metrics, []byte("apiserver_request_total")) {
 		t.Errorf("no request counter among the metrics (%v)", err)
 	}
-	must(t, refused(c.RESTClient().Get().AbsPath("/debug/pprof/cmdline").Do(t.Context()).Error(), 404, ""))
-	must(t, admin.RESTClient().Get().AbsPath("/debug/pprof/cmdline").Do(t.Context()).Error())
+	must(t, refused(c.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error(), 404, ""))
+	must(t, admin.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error())
 }

@@ -1,0 +1,49 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
+
+	"github.com/vestibule/vestibule/standalone/internal/bootstrap"
+)
+
+// addBootstrap keeps the server unready until its initial objects exist.
+// The channel is closed earlier: once the server's own CRDs are served, or never will be.
+func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourceDefinition, fail func(error)) (<-chan struct{}, error) {
+	var done atomic.Bool
+	c.AddReadyzChecks(healthz.NamedCheck("standalone-bootstrap", func(*http.Request) error {
+		if !done.Load() {
+			return errors.New("the initial objects are not all there yet")
+		}
+		return nil
+	}))
+	ownServed := make(chan struct{})
+	run := func(ctx context.Context) error {
+		err := bootstrap.InstallCRDs(ctx, c.LoopbackClientConfig, own)
+		close(ownServed)
+		if err != nil {
+			return err
+		}
+		if err := bootstrap.InstallCRDs(ctx, c.LoopbackClientConfig, others); err != nil {
+			return err
+		}
+		return bootstrap.InstallDefaults(ctx, c.LoopbackClientConfig)
+	}
+	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
+	return ownServed, c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {
+		go func() {
+			if err := run(ctx); err != nil {
+				fail(err)
+				return
+			}
+			done.Store(true)
+		}()
+		return nil
+	})
+}
