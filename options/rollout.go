@@ -17,6 +17,7 @@ import (
 
 	"github.com/vestibule/vestibule/internal/explain"
 	"github.com/vestibule/vestibule/internal/warnonly"
+	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
 // rollout holds the settings for trying plugins without effect.
@@ -42,7 +43,7 @@ func (o *AdmissionOptions) validateRollout() []error {
 // whyNotWarnOnly returns "" if the named plugin can run without effect.
 func (o *AdmissionOptions) whyNotWarnOnly(name string) string {
 	switch name {
-	case "Initializers":
+	case initializers.PluginName:
 		return "cannot run without effect; try an initializer on a few namespaces instead"
 	case resourcequota.PluginName:
 		return "cannot count usage without enforcing it; try a generous quota instead"

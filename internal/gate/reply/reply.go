@@ -126,11 +126,12 @@ func (o Object) waiting() string {
 }
 
 func (o Object) howToLook() string {
-	command := fmt.Sprintf("kubectl get %s -l %s", o.Resource, initialization.Label)
+	where := ""
 	if o.Namespace != "" {
-		command += " -n " + o.Namespace
+		where = " -n " + o.Namespace
 	}
-	return "to see it, run: " + command
+	return fmt.Sprintf("to see it, run: kubectl get %s -l %s%s; to see its progress: kubectl vestibule pending %[1]s%[3]s",
+		o.Resource, initialization.Label, where)
 }
 
 func (o Object) cause(cause metav1.CauseType) metav1.StatusCause {

@@ -176,6 +176,8 @@ func testExplain(s shell) {
 func testTroubleshooting(s shell) {
 	const describe, scanner = "vestibule describe workload/web", "system:serviceaccount:security:scanner"
 	hang(s, "scan")
+	s.want(1, "get workload/web", "to see its progress: kubectl vestibule pending workloads.sample.vestibule.dev -n troubleshooting")
+	s.want(0, "vestibule pending workloads.sample.vestibule.dev", web+" +1/2 scan.example.com")
 	s.want(0, describe+" --as="+scanner, "lacks a role that grants get, list, watch, patch, initialize on workloads.sample.vestibule.dev")
 
 	s.want(0, "create rolebinding scanners --clusterrole=workload-approver --serviceaccount=security:scanner --serviceaccount=security:other")

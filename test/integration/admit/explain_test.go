@@ -16,6 +16,7 @@ import (
 	"github.com/vestibule/vestibule/internal/explain/explanation"
 	"github.com/vestibule/vestibule/internal/kubectl"
 	"github.com/vestibule/vestibule/options"
+	"github.com/vestibule/vestibule/test/integration/admit/scenario"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -34,6 +35,10 @@ func registerExplained(o *options.AdmissionOptions) {
 			data["size"], data["added"] = "large", "yes"
 			delete(data, "old")
 			req.Warnf("old is\x1b[2J deprecated")
+		case "hooked":
+			if data["hook"] != "" {
+				data["seen"] = data["hook"]
+			}
 		case "handed-over":
 			data["size"], data[private] = private, private
 		}
@@ -64,6 +69,22 @@ func TestExplain(t *testing.T) {
 	_, err := client.Create(t.Context(), configMap("stored", map[string]string{"kept": private}), metav1.CreateOptions{})
 	must(t, err)
 
+	scenario.Serve(t, server.Admin(), map[string]admit.Admitter{
+		"hook.example.com": admit.Mutate(configMaps, func(_ context.Context, _ *admit.Request, obj, _ *corev1.ConfigMap) error {
+			if obj.Name == "hooked" {
+				obj.Data["hook"] = "yes"
+			}
+			return nil
+		}),
+	})
+	scenario.Eventually(t, func() error {
+		got, err := client.Create(t.Context(), configMap("hooked", map[string]string{"a": "b"}), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && got.Data["hook"] == "" {
+			return errors.New("the webhook was not called")
+		}
+		return err
+	})
+
 	tests := []struct {
 		name, data, as string
 		code           int
@@ -80,6 +101,13 @@ func TestExplain(t *testing.T) {
      - data.size: "small"
      + data.size: "large"
      warned: old is [2J deprecated
+  Admitted. No initializer would run.
+`},
+		{"hooked", `{size: small}`, "", 0, `configmap/hooked (create, dry run)
+  1. MutatingAdmissionWebhook (mutating)
+     + data.hook: "yes"
+  2. First (mutating again)
+     + data.seen: "yes"
   Admitted. No initializer would run.
 `},
 		{"handed-over", `{size: small}`, "", 0, `configmap/handed-over (create, dry run)

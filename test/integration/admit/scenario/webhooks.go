@@ -22,19 +22,19 @@ import (
 func RunAsWebhooks(t *testing.T, admin *rest.Config) {
 	for _, subset := range Subsets() {
 		t.Run(subset.Name, func(t *testing.T) {
-			serve(t, admin, subset.Admitters)
-			eventually(t, func() error { return subset.Check(t, admin) })
+			Serve(t, admin, subset.Admitters)
+			Eventually(t, func() error { return subset.Check(t, admin) })
 		})
 	}
 
 	t.Run("all", func(t *testing.T) {
-		server := serve(t, admin, Admitters())
+		server := Serve(t, admin, Admitters())
 		dryRun := func(name string) error {
 			_, err := dynamic.NewForConfigOrDie(admin).Resource(Gadgets).Namespace(metav1.NamespaceDefault).
 				Create(t.Context(), object(t, name, "v1", `{}`), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		}
-		eventually(t, func() error { return Subset{Admitters: Admitters()}.Check(t, admin) })
+		Eventually(t, func() error { return Subset{Admitters: Admitters()}.Check(t, admin) })
 		Run(t, admin)
 
 		server.Close()
@@ -42,8 +42,8 @@ func RunAsWebhooks(t *testing.T, admin *rest.Config) {
 	})
 }
 
-// serve registers the admitters as webhooks until the test ends.
-func serve(t *testing.T, admin *rest.Config, admitters map[string]admit.Admitter) *httptest.Server {
+// Serve registers the admitters as webhooks until the test ends.
+func Serve(t *testing.T, admin *rest.Config, admitters map[string]admit.Admitter) *httptest.Server {
 	handler := &admit.Handler{}
 	for name, admitter := range admitters {
 		must(t, handler.Add(name, admitter))
@@ -67,7 +67,8 @@ func serve(t *testing.T, admin *rest.Config, admitters map[string]admit.Admitter
 	return server
 }
 
-func eventually(t *testing.T, check func() error) {
+// Eventually repeats check until it passes.
+func Eventually(t *testing.T, check func() error) {
 	t.Helper()
 	var last error
 	_ = wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
