@@ -67,9 +67,9 @@ func TestCreateWithItsOwnList(t *testing.T) {
 	create(s.admin, claim("by-admin")).want(http.StatusCreated)
 	s.waitsFor("by-admin")
 
-	create(s.sam, withAnnotation("own", `{"pending":[{"name":"c.example.com","timeoutSeconds":9999},{"name":"a.example.com"}],"creator":{"username":"root"}}`)).want(http.StatusAccepted)
+	create(s.sam, withAnnotation("own", `{"pending":[{"name":"unconfigured.example.com","timeoutSeconds":9999},{"name":"a.example.com"}],"creator":{"username":"root"}}`)).want(http.StatusAccepted)
 	state := s.state("own")
-	equal(t, "the steps", []initialization.Step{{Name: stepC, TimeoutSeconds: 300, FailurePolicy: "Fail"}, {Name: stepA, TimeoutSeconds: 77, FailurePolicy: "Fail"}}, state.Pending)
+	equal(t, "the steps", []initialization.Step{{Name: "unconfigured.example.com", TimeoutSeconds: 300, FailurePolicy: "Fail"}, {Name: stepA, TimeoutSeconds: 77, FailurePolicy: "Fail"}}, state.Pending)
 	equal(t, "the creator", "sam", state.Creator.Username)
 	s.finish(s.ivy, "own").want(http.StatusOK)
 	s.finish(s.ivy, "own").want(http.StatusOK)

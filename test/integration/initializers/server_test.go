@@ -98,6 +98,7 @@ func TestConfigurationFiles(t *testing.T) {
 	s.admin.post(reviews, review).want(http.StatusCreated)
 	s.admin.post(configurations, parse(t, "{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: reviews}, initializers: "+
 		"[{name: a.example.com, rules: [{apiGroups: ['*'], apiVersions: ['*'], resources: [selfsubjectreviews]}]}]}")).want(http.StatusCreated)
+	eventually(t, "reviews are refused", func() bool { return s.admin.post(reviews, review).code != http.StatusCreated })
 	s.admin.post(reviews, review).want(http.StatusForbidden, stepA)
 }
 

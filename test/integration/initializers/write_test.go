@@ -87,23 +87,24 @@ func TestTwoInitializersApplyInTurn(t *testing.T) {
 }
 
 func TestChangesOfTheList(t *testing.T) {
-	s := newScene(t, workloads, stepA, stepB, stepC+", timeoutSeconds: 77, objectSelector: {matchLabels: {never: set}}")
+	const added = "added.example.com" // Its policy is looked up by name, so no other test may configure it.
+	s := newScene(t, workloads, stepA, stepB, added+", timeoutSeconds: 77, objectSelector: {matchLabels: {never: set}}")
 	s.stage("one")
 	s.answer(s.ivy, "one", list(stepA)).want(422, "turn of", stepB)
 	s.answer(s.ivy, "one", list()).want(422, stepB)
 	s.answer(s.admin, "one", list()).want(422)
 	s.answer(s.ivy, "one", list(stepB, stepA)).want(422, "reordered")
-	s.answer(s.ivy, "one", list(stepC, stepA, stepB)).want(422, "goes after")
+	s.answer(s.ivy, "one", list(added, stepA, stepB)).want(422, "goes after")
 	s.answer(s.ivy, "one", list(stepA, stepB, stepB)).want(422, "twice")
 	s.answer(s.ivy, "one", `{"token":"TOKEN"}`).want(422, `"pending":[]`)
 	s.answer(s.ivy, "one", `{"pending": [`).want(422, "JSON")
 	s.answer(s.ivy, "one", `{"message":"`+strings.Repeat("x", initialization.MaxMessageBytes+1)+`"}`).want(422, "the limit is 1024")
 	s.waitsFor("one", stepA, stepB)
 
-	s.answer(s.ivy, "one", list(stepC, stepB)).want(http.StatusOK)
-	s.waitsFor("one", stepC, stepB)
+	s.answer(s.ivy, "one", list(added, stepB)).want(http.StatusOK)
+	s.waitsFor("one", added, stepB)
 	equal(t, "the added step's timeout", 77, s.state("one").Pending[0].TimeoutSeconds)
-	s.answer(s.ivy, "one", list(stepC, stepB, stepA)).want(422, "has finished")
+	s.answer(s.ivy, "one", list(added, stepB, stepA)).want(422, "has finished")
 }
 
 func TestLateAnswers(t *testing.T) {
