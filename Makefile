@@ -6,13 +6,14 @@ TESTFLAGS ?=
 ARGS ?=
 # Flags for the load driver, as in: make bench BENCHFLAGS='-rows=one,three -rounds=3'
 BENCHFLAGS ?=
+FUZZTIME ?= 1m
 DATA_DIR ?= .vestibule
 PORT ?= 8443
 # The commit that apidiff compares with.
 BASE ?= origin/main
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test e2e bench lint generate verify-generated apidiff clean
+.PHONY: help demo run build test e2e chaos fuzz bench lint generate verify-generated apidiff clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +36,14 @@ test: ## Run the unit and integration tests
 
 e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
 	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
+
+chaos: ## Run the fault test with at least 10,000 creates and 30 kills
+	go test -vet=off -count=1 -timeout=1h -v ./test/chaos -creates=10000 -kills=30 $(TESTFLAGS)
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	go test -run='^$$' -fuzz=FuzzAnswer -fuzztime=$(FUZZTIME) ./internal/gate/rules
+	go test -run='^$$' -fuzz=FuzzStoredState -fuzztime=$(FUZZTIME) ./internal/gate/rules
+	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./configuration
 
 bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/performance.md
 	go run ./test/load $(BENCHFLAGS)
