@@ -2,25 +2,31 @@ package v1alpha1_test
 
 import (
 	"fmt"
+	"log"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 )
 
-func ExampleInitializer() {
-	text, err := yaml.Marshal(v1alpha1.Initializer{
-		Name:  "scan.example.com",
-		Rules: []admissionregistrationv1.Rule{{Resources: []string{"workloads"}}},
-	})
-	if err != nil {
-		panic(err)
+func ExampleAddToScheme() {
+	scheme := runtime.NewScheme()
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		log.Fatal(err)
 	}
-	fmt.Print(string(text))
-	// Output:
-	// name: scan.example.com
-	// rules:
-	// - resources:
-	//   - workloads
+	var images v1alpha1.InitializerConfiguration
+	err := runtime.DecodeInto(serializer.NewCodecFactory(scheme).UniversalDeserializer(), []byte(`
+apiVersion: vestibule.dev/v1alpha1
+kind: InitializerConfiguration
+metadata: {name: images}
+initializers:
+- name: scan.example.com
+  rules: [{apiGroups: [sample.vestibule.dev], apiVersions: ["*"], resources: [workloads]}]
+`), &images)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(images.Initializers[0].Name, images.Initializers[0].Rules[0].Resources)
+	// Output: scan.example.com [workloads]
 }

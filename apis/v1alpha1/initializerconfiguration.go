@@ -20,6 +20,16 @@ type InitializerConfiguration struct {
 	Initializers []Initializer `json:"initializers,omitempty"`
 }
 
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// InitializerConfigurationList is what a list of InitializerConfigurations returns.
+type InitializerConfigurationList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []InitializerConfiguration `json:"items"`
+}
+
 // Initializer names a controller and the creates that wait for it.
 type Initializer struct {
 	// Name is a domain of three or more segments, 63 characters at most.

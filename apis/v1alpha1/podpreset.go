@@ -19,6 +19,16 @@ type PodPreset struct {
 	Spec PodPresetSpec `json:"spec,omitempty"`
 }
 
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// PodPresetList is what a list of PodPresets returns.
+type PodPresetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []PodPreset `json:"items"`
+}
+
 // PodPresetSpec has the fields of Kubernetes' settings.k8s.io/v1alpha1 PodPreset.
 type PodPresetSpec struct {
 	// Selector matches the pod's labels. An empty one matches every pod.
