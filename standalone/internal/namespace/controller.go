@@ -64,8 +64,15 @@ func NewController(config *rest.Config, informer coreinformers.NamespaceInformer
 func (d *deleter) sync(ctx context.Context, name string) error {
 	namespaces := d.client.CoreV1().Namespaces()
 	ns, err := namespaces.Get(ctx, name, metav1.GetOptions{})
-	if err != nil || ns.DeletionTimestamp == nil || !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
+	if err != nil {
 		return ignoreNotFound(err)
+	}
+	// The controllers behind a pending namespace's other finalizers never saw it, and never will.
+	ours := func(f corev1.FinalizerName) bool {
+		return f == corev1.FinalizerKubernetes || initialization.IsPending(ns)
+	}
+	if ns.DeletionTimestamp == nil || !slices.ContainsFunc(ns.Spec.Finalizers, ours) {
+		return nil
 	}
 	if err := d.empty(ctx, ns); errors.Is(err, errGone) {
 		return nil
@@ -78,7 +85,7 @@ func (d *deleter) sync(ctx context.Context, name string) error {
 			return ignoreNotFound(err)
 		}
 	}
-	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, ours)
 	_, err = namespaces.Finalize(ctx, ns, metav1.UpdateOptions{})
 	return ignoreNotFound(err)
 }

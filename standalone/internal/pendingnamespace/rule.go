@@ -4,19 +4,18 @@ package pendingnamespace
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/server"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/access"
 )
 
 // Install puts the rule in front of the config's admission chain, where no flag can turn it off.
@@ -27,17 +26,17 @@ func Install(c *server.RecommendedConfig) error {
 		return err
 	}
 	c.AdmissionControl = admission.NewChainHandler(&rule{
-		lister:     c.SharedInformerFactory.Core().V1().Namespaces().Lister(),
-		client:     client.Namespaces(),
-		authorizer: c.Authorization.Authorizer,
+		lister: c.SharedInformerFactory.Core().V1().Namespaces().Lister(),
+		client: client.Namespaces(),
+		access: access.Checker{Authorizer: c.Authorization.Authorizer},
 	}, c.AdmissionControl)
 	return nil
 }
 
 type rule struct {
-	lister     corev1listers.NamespaceLister
-	client     corev1client.NamespaceInterface
-	authorizer authorizer.UnconditionalAuthorizer
+	lister corev1listers.NamespaceLister
+	client corev1client.NamespaceInterface
+	access access.Checker
 }
 
 var _ admission.ValidationInterface = (*rule)(nil)
@@ -59,8 +58,12 @@ func (r *rule) Validate(ctx context.Context, a admission.Attributes, _ admission
 	if err != nil {
 		return apierrors.NewServiceUnavailable(fmt.Sprintf("cannot tell whether namespace %q is ready: %v", name, err))
 	}
-	if namespace == nil || r.mayInitialize(ctx, a) {
+	if namespace == nil {
 		return nil
+	}
+	permitted, err := r.access.MayInitialize(ctx, a.GetUserInfo(), corev1.SchemeGroupVersion.WithResource("namespaces"), name, name)
+	if err != nil || permitted {
+		return err
 	}
 	return refusal(a, namespace)
 }
@@ -79,15 +82,6 @@ func (r *rule) pending(ctx context.Context, name string) (*corev1.Namespace, err
 		return nil, err
 	}
 	return namespace, nil
-}
-
-func (r *rule) mayInitialize(ctx context.Context, a admission.Attributes) bool {
-	return slices.ContainsFunc([]authorizer.AttributesRecord{{Verb: "initialize"}, {Verb: "update", Subresource: "initialize"}}, func(p authorizer.AttributesRecord) bool {
-		p.User, p.ResourceRequest = a.GetUserInfo(), true
-		p.APIVersion, p.Resource, p.Namespace, p.Name = "v1", "namespaces", a.GetNamespace(), a.GetNamespace()
-		decision, _, _ := r.authorizer.Authorize(ctx, p)
-		return decision == authorizer.DecisionAllow
-	})
 }
 
 func refusal(a admission.Attributes, namespace *corev1.Namespace) error {

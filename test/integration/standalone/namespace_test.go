@@ -69,6 +69,16 @@ func TestNamespaceDeletionRemovesPendingObjects(t *testing.T) {
 	}
 }
 
+func TestPendingNamespaceDropsItsFinalizers(t *testing.T) {
+	t.Parallel()
+	optedIn := newClient(initialization.OptIn(shared.Admin()))
+	ns := object(`{apiVersion: v1, kind: Namespace, metadata: {name: never-revealed, finalizers: [example.com/a]}, spec: {finalizers: [example.com/b]}}`)
+	ns.SetAnnotations(map[string]string{initialization.Annotation: `{"pending": [{"name": "absent.example.com"}]}`})
+	optedIn.mustCreate(t, ns)
+	deleteNamespace(t, admin, ns.GetName())
+	optedIn.awaitGone(t, ns)
+}
+
 func TestNamespaceWaitsForFinalizers(t *testing.T) {
 	t.Parallel()
 	ns := namespace("finalized")
