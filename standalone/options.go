@@ -24,17 +24,22 @@ type Options struct {
 
 	// APIs are served besides the built-in groups.
 	APIs []API
-	// CRDs, if set, is a tree of YAML or JSON files. The CustomResourceDefinitions
-	// in them are created or updated before the server is ready.
+	// CRDs, if set, is a tree of YAML or JSON files. The CustomResourceDefinitions in them are created,
+	// or their specs updated, before the server is ready. Hidden files and kustomizations are skipped.
 	CRDs fs.FS
 
+	// Admission takes an embedder's plugins and initializers.
 	Admission *options.AdmissionOptions
 	// Etcd starts an embedded etcd unless it lists servers.
-	Etcd          *genericoptions.EtcdOptions
+	Etcd *genericoptions.EtcdOptions
+
+	// The rest are upstream's options, with the flags and defaults that suit a server without a host.
 	SecureServing *genericoptions.SecureServingOptions
 	ServerRun     *genericoptions.ServerRunOptions
 	Audit         *genericoptions.AuditOptions
 	Features      *genericoptions.FeatureOptions
+
+	used bool
 }
 
 // NewOptions returns the options of a server on 127.0.0.1:8443 that keeps its data in .vestibule.

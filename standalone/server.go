@@ -55,6 +55,10 @@ func (o *Options) Run(ctx context.Context) error {
 // Start returns once the server is ready. It then serves until ctx ends; [Server.Wait] tells when it has stopped.
 // After an error, nothing is left listening and the data directory is free.
 func (o *Options) Start(ctx context.Context) (*Server, error) {
+	if o.used { // They hold the closed listener and etcd's old socket.
+		return nil, errors.New("these options have been used to start a server; make new ones with NewOptions")
+	}
+	o.used = true
 	ctx, cancel := context.WithCancelCause(ctx)
 	s := &Server{done: make(chan struct{})}
 	generic, err := s.prepare(ctx, o, func(err error) { cancel(failure{err}) })

@@ -102,6 +102,9 @@ func TestInterruptedStart(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	must(t, o.Run(ctx))
+	if _, err := o.Start(t.Context()); err == nil || !strings.Contains(err.Error(), "make new ones") {
+		t.Errorf("a second start with the same options gave %v", err)
+	}
 	must(t, newClient(vestibuletest.Start(t, vestibuletest.Config{DataDir: o.DataDir}).Admin()).try(t, configMap("default", "a")))
 }
 
