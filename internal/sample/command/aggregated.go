@@ -56,12 +56,19 @@ func (o *aggregatedOptions) run(ctx context.Context) error {
 	if err := errors.Join(slices.Concat(o.serverRun.Validate(), o.recommended.Validate(), o.admission.Validate())...); err != nil {
 		return fmt.Errorf("%w\nTo run without a host cluster, add --%s", err, standaloneFlag)
 	}
-	if err := awaitHost(ctx, o.recommended.Authentication); err != nil {
+	trust, err := newHostTrust(o.recommended.Authentication)
+	if err != nil {
 		return err
+	}
+	if trust != nil && trust.await(ctx) != nil {
+		return nil // A signal has ended the wait.
 	}
 	c, err := o.config()
 	if err != nil {
 		return err
+	}
+	if trust != nil {
+		c.AddReadyzChecks(trust.check(&c.Config))
 	}
 	s, err := c.Complete().New("sample-apiserver", server.NewEmptyDelegate())
 	if err != nil {
