@@ -3,8 +3,10 @@ package catalog
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,15 +57,12 @@ func checkSections(file string, plugins []string) error {
 	if err != nil {
 		return err
 	}
-	documents, err := manifest.Documents(bytes.NewReader(text))
+	document, err := manifest.Document(bytes.NewReader(text))
 	if err != nil {
 		return err
 	}
-	if len(documents) != 1 {
-		return fmt.Errorf("found %d documents, want one", len(documents))
-	}
 	var config apiserverv1.AdmissionConfiguration
-	if err := json.Unmarshal(documents[0], &config); err != nil {
+	if err := json.Unmarshal(document, &config); err != nil {
 		return err
 	}
 	seen := sets.New[string]()
@@ -73,6 +72,9 @@ func checkSections(file string, plugins []string) error {
 			return fmt.Errorf("section %q appears twice", name)
 		case name == workloadsSection || slices.Contains(plugins, name):
 			seen.Insert(name)
+			if err := checkPath(section, filepath.Dir(file)); err != nil {
+				return fmt.Errorf("section %q: %w", name, err)
+			}
 		case strings.EqualFold(name, workloadsSection):
 			return fmt.Errorf("section %q must be named %s", name, workloadsSection)
 		default:
@@ -80,6 +82,20 @@ func checkSections(file string, plugins []string) error {
 		}
 	}
 	return nil
+}
+
+// checkPath comes first because upstream's reader ends the process, with a stack trace, at a file that it cannot read.
+func checkPath(section apiserverv1.AdmissionPluginConfiguration, folder string) error {
+	switch {
+	case section.Path == "":
+		return nil
+	case section.Configuration != nil:
+		return errors.New("set path or configuration, not both")
+	case !filepath.IsAbs(section.Path):
+		section.Path = filepath.Join(folder, section.Path)
+	}
+	_, err := os.ReadFile(section.Path)
+	return err
 }
 
 func readWorkloads(sections admission.ConfigProvider, declared []workload.Shape) (*workload.Set, error) {

@@ -2,11 +2,14 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	yamlstream "go.yaml.in/yaml/v2"
+	yamltree "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -24,9 +27,45 @@ func Text(r io.Reader) io.Reader {
 // A repeated key is an error. Apimachinery's stream decoder lets the last one win,
 // which silently drops a whole document when the "---" before the next is missing.
 func Documents(r io.Reader) ([][]byte, error) {
-	decoder := yamlstream.NewDecoder(Text(r))
-	decoder.SetStrict(true)
-	var documents [][]byte
+	text, err := io.ReadAll(Text(r))
+	if err != nil {
+		return nil, err
+	}
+	if documents, ok := splitJSON(text); ok {
+		return documents, checkJSONKeys(documents)
+	}
+	documents, err := splitYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	return documents, checkYAMLKeys(text)
+}
+
+// splitJSON reports whether text is nothing but JSON objects. A YAML parser would refuse several in
+// a row, as jq writes them, and the escapes of characters beyond U+FFFF.
+func splitJSON(text []byte) (documents [][]byte, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
+		var document json.RawMessage
+		if err := decoder.Decode(&document); err != nil || document[0] != '{' {
+			return documents, errors.Is(err, io.EOF)
+		}
+		documents = append(documents, document)
+	}
+}
+
+func checkJSONKeys(documents [][]byte) error {
+	for _, document := range documents {
+		if err := Unmarshal(document, &map[string]any{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// splitYAML reads YAML 1.1, as kubectl does.
+func splitYAML(text []byte) (documents [][]byte, _ error) {
+	decoder := yamlstream.NewDecoder(bytes.NewReader(text))
 	for {
 		var value any
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
@@ -37,11 +76,11 @@ func Documents(r io.Reader) ([][]byte, error) {
 		if value == nil {
 			continue
 		}
-		text, err := yamlstream.Marshal(value)
+		single, err := yamlstream.Marshal(value)
 		if err != nil {
 			return nil, err
 		}
-		document, err := yaml.YAMLToJSON(text)
+		document, err := yaml.YAMLToJSON(single)
 		if err != nil {
 			return nil, err
 		}
@@ -49,19 +88,61 @@ func Documents(r io.Reader) ([][]byte, error) {
 	}
 }
 
-// Decode reads the one document in r. A nil reader, or one without documents, leaves into as it is.
-func Decode[T any](r io.Reader, into *T) error {
+// checkYAMLKeys looks at the syntax tree, since the strict decoder also refuses a key that
+// overrides one merged in with "<<".
+func checkYAMLKeys(text []byte) error {
+	decoder := yamltree.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yamltree.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := checkKeys(&document); err != nil {
+			return err
+		}
+	}
+}
+
+func checkKeys(node *yamltree.Node) error {
+	lines := map[string]int{}
+	for i, child := range node.Content {
+		if isKey := node.Kind == yamltree.MappingNode && i%2 == 0; isKey && child.Tag != "!!merge" {
+			if first, repeated := lines[child.Value]; repeated {
+				return fmt.Errorf(`line %d: key %q already set on line %d; remove one, or put "---" between two documents`, child.Line, child.Value, first)
+			}
+			lines[child.Value] = child.Line
+		}
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Document returns the one document in r as JSON, or nil if r is nil or has none.
+func Document(r io.Reader) ([]byte, error) {
 	if r == nil {
-		return nil
+		return nil, nil
 	}
 	documents, err := Documents(r)
 	switch {
 	case err != nil || len(documents) == 0:
-		return err
+		return nil, err
 	case len(documents) > 1:
-		return fmt.Errorf("found %d documents, want one", len(documents))
+		return nil, fmt.Errorf("found %d documents, want one", len(documents))
 	}
-	return Unmarshal(documents[0], into)
+	return documents[0], nil
+}
+
+// Decode reads the one document in r. A nil reader, or one without documents, leaves into as it is.
+func Decode[T any](r io.Reader, into *T) error {
+	document, err := Document(r)
+	if document == nil {
+		return err
+	}
+	return Unmarshal(document, into)
 }
 
 // Unmarshal decodes a document that Documents returned. The error names every unknown field.

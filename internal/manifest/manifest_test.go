@@ -29,7 +29,10 @@ func TestDecode(t *testing.T) {
 		"wrong case":        {text: "Path: a\n", wantErr: `unknown field "Path"`},
 		"missing separator": {text: clean + clean, wantErr: `key "path" already set`},
 		"two documents":     {text: clean + "---\n" + clean, wantErr: "found 2 documents"},
-		"joined JSON":       {text: "{}\n{}\n", wantErr: "document start"},
+		"joined JSON":       {text: "{}\n{}\n", wantErr: "found 2 documents"},
+		"repeated JSON key": {text: `{"path": "a", "path": "b"}`, wantErr: `duplicate field "path"`},
+		"nested repeat":     {text: "names:\n- a: 1\n  a: 2\n", wantErr: `line 3: key "a" already set on line 2`},
+		"merge key":         {text: "<<: {path: other, names: [x, '007']}\npath: a/é\n"},
 		"tab":               {text: "names:\n\t- x\n", wantErr: "line 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -48,5 +51,16 @@ func TestDecode(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestDocumentsOfJSON(t *testing.T) {
+	const first, second = `{"smile": "\ud83d\ude00"}`, `{"large": 18446744073709551616}`
+	got, err := Documents(strings.NewReader(first + "\r\n" + second + "\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([][]byte{[]byte(first), []byte(second)}, got); diff != "" {
+		t.Error(diff)
 	}
 }

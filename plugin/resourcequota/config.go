@@ -2,7 +2,6 @@ package resourcequota
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 
 	upstream "k8s.io/apiserver/pkg/admission/plugin/resourcequota"
@@ -17,21 +16,15 @@ import (
 type limitedResources = []resourcequotaapi.LimitedResource
 
 func loadConfig(r io.Reader) (limitedResources, error) {
-	if r == nil {
-		return nil, nil
-	}
-	documents, err := manifest.Documents(r)
-	switch {
-	case err != nil || len(documents) == 0:
+	document, err := manifest.Document(r)
+	if document == nil {
 		return nil, err
-	case len(documents) > 1:
-		return nil, fmt.Errorf("found %d documents, want one", len(documents))
 	}
 	// Upstream drops an unknown field, so a typing mistake would lift a limit. Every version has these fields.
-	if err := manifest.Unmarshal(documents[0], &resourcequotav1.Configuration{}); err != nil {
+	if err := manifest.Unmarshal(document, &resourcequotav1.Configuration{}); err != nil {
 		return nil, err
 	}
-	config, err := upstream.LoadConfiguration(bytes.NewReader(documents[0]))
+	config, err := upstream.LoadConfiguration(bytes.NewReader(document))
 	if err != nil {
 		return nil, err
 	}
