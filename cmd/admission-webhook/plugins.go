@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/usage"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 
@@ -76,6 +79,9 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 		return nil, err
 	}
 	w := &webhooks{names: names, workloads: config.Workloads}
+	// Every other kind stays unstructured, so that a shape's paths work on a Deployment as on a custom resource.
+	w.Scheme = runtime.NewScheme()
+	w.Scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.Node{})
 	generic, err := w.connect(ctx, cluster)
 	if err != nil {
 		return nil, err
@@ -85,7 +91,7 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 		if err != nil {
 			return nil, err
 		}
-		plugin, err := registry.InitPlugin(name, section, admission.PluginInitializers{generic, w.workloads})
+		plugin, err := registry.InitPlugin(name, section, admission.PluginInitializers{generic, w.workloads, asWebhook{}})
 		if err != nil && section != nil {
 			return nil, fmt.Errorf("%s: %w", s.configFile, err)
 		} else if err != nil {
@@ -100,6 +106,15 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 		}
 	}
 	return w, nil
+}
+
+// asWebhook keeps quota from counting an object that the cluster's own plugin counts too.
+type asWebhook struct{}
+
+func (asWebhook) Initialize(plugin admission.Interface) {
+	if quota, ok := plugin.(usage.WebhookPlugin); ok {
+		quota.LeaveCountsToCluster()
+	}
 }
 
 // connect returns what an API server gives its plugins.

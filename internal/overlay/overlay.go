@@ -60,7 +60,7 @@ func merge(original, before, after any) any {
 	case map[string]any:
 		original, _ := original.(map[string]any)
 		before, _ := before.(map[string]any)
-		return mergeObject(original, before, after)
+		return Merge(original, before, after)
 	case []any:
 		original, _ := original.([]any)
 		before, _ := before.([]any)
@@ -69,7 +69,9 @@ func merge(original, before, after any) any {
 	return after
 }
 
-func mergeObject(original, before, after map[string]any) map[string]any {
+// Merge returns original with the changes that lead from before to after, where before is
+// original as a Go type sees it. It changes none of them, and shares their unchanged parts.
+func Merge(original, before, after map[string]any) map[string]any {
 	merged := make(map[string]any, len(original))
 	maps.Copy(merged, original)
 	for key := range before {

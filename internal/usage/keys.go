@@ -19,6 +19,14 @@ type Meter struct {
 	// Standalone charges every type to Kubernetes' own keys, such as requests.cpu. Behind a host
 	// those are for Pods and claims alone, since the host would erase any other charge.
 	Standalone bool
+	// Webhook charges no object counts. The cluster that calls a webhook charges them itself.
+	Webhook bool
+}
+
+// WebhookPlugin is the ResourceQuota plugin, as a program that serves it as a webhook sees it.
+type WebhookPlugin interface {
+	// LeaveCountsToCluster sets Webhook in the plugin's meter.
+	LeaveCountsToCluster()
 }
 
 // An amount is something that pods or claims consume.
@@ -56,7 +64,7 @@ var (
 
 // Keys returns the quota keys that a resource's objects are charged to.
 func (m Meter) Keys(resource schema.GroupVersionResource) []corev1.ResourceName {
-	keys := countKeys(resource.GroupResource())
+	keys := m.countKeys(resource.GroupResource())
 	for _, a := range m.amounts(resource) {
 		keys = append(keys, a.typeKey(resource.GroupResource()))
 		keys = append(keys, m.sharedKeys(resource.GroupResource(), a)...)
@@ -114,7 +122,10 @@ func (a amount) typeKey(resource schema.GroupResource) corev1.ResourceName {
 	return corev1.ResourceName(resource.String() + "/" + a.suffix)
 }
 
-func countKeys(resource schema.GroupResource) []corev1.ResourceName {
+func (m Meter) countKeys(resource schema.GroupResource) []corev1.ResourceName {
+	if m.Webhook {
+		return nil
+	}
 	keys := []corev1.ResourceName{generic.ObjectCountQuotaResourceNameFor(resource)}
 	if name := corev1.ResourceName(resource.String()); slices.Contains(countedByName, name) {
 		keys = append(keys, name)

@@ -39,7 +39,7 @@ func (m Meter) Measure(gvr schema.GroupVersionResource, obj runtime.Object) (Cos
 func (m Meter) MeasureView(gvr schema.GroupVersionResource, view workload.View) Cost {
 	gr := gvr.GroupResource()
 	cost := Cost{Usage: corev1.ResourceList{}, Unstated: map[corev1.ResourceName][]string{}}
-	for _, key := range countKeys(gr) {
+	for _, key := range m.countKeys(gr) {
 		cost.Usage[key] = count(1)
 	}
 	each := claimUsage(view.Claims)

@@ -4,7 +4,6 @@ package defaulttolerationseconds
 
 import (
 	"context"
-	"io"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -40,8 +39,8 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 // Register adds the plugin to a registry. The options are read when the chain is built, so flags
 // may be parsed after this call.
 func (o *Options) Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}, *o}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}, *o}
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -23,7 +22,7 @@ const PluginName = "DenyEscalatingExec"
 
 // Register adds the plugin to a registry.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) { return &plugin{}, nil })
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface { return &plugin{} })
 }
 
 type plugin struct {
@@ -36,7 +35,7 @@ var (
 	_ admission.ValidationInterface     = (*plugin)(nil)
 	_ admission.InitializationValidator = (*plugin)(nil)
 	_ initializer.WantsDynamicClient    = (*plugin)(nil)
-	_ workload.Wants                    = (*plugin)(nil)
+	_ workload.WantsSet                 = (*plugin)(nil)
 )
 
 func (p *plugin) SetWorkloads(set *workload.Set)              { p.workloads = set }

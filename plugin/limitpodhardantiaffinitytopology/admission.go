@@ -4,7 +4,6 @@ package limitpodhardantiaffinitytopology
 
 import (
 	"context"
-	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -17,8 +16,8 @@ const PluginName = "LimitPodHardAntiAffinityTopology"
 
 // Register adds the plugin to a registry.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}}
 	})
 }
 

@@ -5,20 +5,15 @@ package limitranger
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
-	"time"
 
-	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/initializer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
@@ -26,29 +21,19 @@ import (
 // PluginName is the name that enables the plugin.
 const PluginName = "LimitRanger"
 
-const (
-	lookupTimeout = 2 * time.Second
-	// lookupInterval is how long the cache is trusted to be right that a namespace has no range.
-	lookupInterval = 30 * time.Second
-)
-
 // Register adds the plugin to a registry.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
 		scope := adapter.Scope{Pods: true, Claims: true, Updates: true, Subresources: []string{"resize"}}
-		return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}, empty: cache.NewLRUExpireCache(10000)}, nil
+		return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}}
 	})
 }
 
 type plugin struct {
 	adapter.Base
-	client   kubernetes.Interface
 	policies *adapter.Digest[*policy]
+	absence  *adapter.Absence[corev1.LimitRange]
 	initErr  error
-
-	// empty holds the namespaces in which a recent lookup found no range.
-	empty   *cache.LRUExpireCache
-	lookups singleflight.Group
 }
 
 var (
@@ -58,7 +43,15 @@ var (
 	_ initializer.WantsExternalKubeClientSet       = (*plugin)(nil)
 )
 
-func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) { p.client = client }
+func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) {
+	p.absence = adapter.NewAbsence(func(ctx context.Context, namespace string) ([]corev1.LimitRange, error) {
+		list, err := client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
+}
 
 func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
 	informer := factory.Core().V1().LimitRanges().Informer()
@@ -67,7 +60,7 @@ func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformer
 }
 
 func (p *plugin) ValidateInitialization() error {
-	if p.client == nil || p.policies == nil {
+	if p.absence == nil || p.policies == nil {
 		return errors.New("missing client or informer factory")
 	}
 	return p.initErr
@@ -91,34 +84,18 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 	})
 }
 
-// policy returns nil if the namespace has no range. One apply often makes a namespace, its range
-// and a pod faster than the cache hears of them, so the cache's first "none" is checked.
+// policy returns nil if the namespace has no range.
 func (p *plugin) policy(ctx context.Context, namespace string) *policy {
 	if cached, found := p.policies.Get(namespace); found || namespace == "" {
 		return cached
 	}
-	if _, checked := p.empty.Get(namespace); checked {
+	missed := p.absence.Missed(ctx, namespace)
+	if len(missed) == 0 {
 		return nil
 	}
-	live, _, _ := p.lookups.Do(namespace, func() (any, error) { return p.lookUp(ctx, namespace), nil })
-	return live.(*policy)
-}
-
-func (p *plugin) lookUp(ctx context.Context, namespace string) *policy {
-	// Other requests share the result, so it must not depend on this one's client staying.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
-	defer cancel()
-	list, err := p.client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Cannot list limit ranges; relying on the synced cache", "namespace", namespace)
-	}
-	if err != nil || len(list.Items) == 0 {
-		p.empty.Add(namespace, nil, lookupInterval)
-		return nil
-	}
-	ranges := make([]*corev1.LimitRange, len(list.Items))
+	ranges := make([]*corev1.LimitRange, len(missed))
 	for i := range ranges {
-		ranges[i] = &list.Items[i]
+		ranges[i] = &missed[i]
 	}
 	slices.SortFunc(ranges, func(a, b *corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
 	return compile(ranges)

@@ -5,7 +5,6 @@ package namespaceautoprovision
 import (
 	"context"
 	"fmt"
-	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,8 +20,8 @@ const PluginName = "NamespaceAutoProvision"
 
 // Register registers the plugin. It has no configuration.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{Handler: admission.NewHandler(admission.Create), Finder: namespaces.Finder{Plugin: PluginName}}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{Handler: admission.NewHandler(admission.Create), Finder: namespaces.Finder{Plugin: PluginName}}
 	})
 }
 

@@ -4,12 +4,12 @@ package namespaceexists
 
 import (
 	"context"
-	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/internal/namespaces"
 )
 
@@ -18,11 +18,11 @@ const PluginName = "NamespaceExists"
 
 // Register registers the plugin. It has no configuration.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
 		return &plugin{
 			Handler: admission.NewHandler(admission.Create, admission.Update, admission.Delete),
 			Finder:  namespaces.Finder{Plugin: PluginName},
-		}, nil
+		}
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -30,8 +29,8 @@ const PluginName = "NodeRestriction"
 
 // Register registers the plugin. It has no configuration.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update, admission.Delete)}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update, admission.Delete)}
 	})
 }
 

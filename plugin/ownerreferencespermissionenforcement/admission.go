@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,8 +31,8 @@ const PluginName = "OwnerReferencesPermissionEnforcement"
 
 // Register registers the plugin. It has no configuration.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update)}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update)}
 	})
 }
 

@@ -8,13 +8,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/internal/manifest"
 )
 
 type configuration struct {
-	metav1.TypeMeta `json:",inline"`
 	// Inventory is the path of a file that lists volumes.
 	Inventory string `json:"inventory,omitempty"`
 	// CSI lists the drivers whose volumes say where they are.

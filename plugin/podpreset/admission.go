@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,8 +36,8 @@ const (
 
 // Register adds the plugin to a registry.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
-		return &plugin{Base: adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true}}}, nil
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
+		return &plugin{Base: adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true}}}
 	})
 }
 

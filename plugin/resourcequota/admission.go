@@ -8,8 +8,10 @@ package resourcequota
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/initializer"
@@ -55,6 +57,7 @@ type plugin struct {
 	objects dynamic.Interface
 	drained <-chan struct{}
 	charger *charger
+	absence *adapter.Absence[corev1.ResourceQuota]
 }
 
 var (
@@ -63,7 +66,8 @@ var (
 	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
 	_ initializer.WantsDynamicClient               = (*plugin)(nil)
 	_ initializer.WantsDrainedNotification         = (*plugin)(nil)
-	_ workload.Wants                               = (*plugin)(nil)
+	_ workload.WantsSet                            = (*plugin)(nil)
+	_ usage.WebhookPlugin                          = (*plugin)(nil)
 	_ recount.Delegator                            = (*plugin)(nil)
 )
 
@@ -73,6 +77,7 @@ func (p *plugin) SetLoopbackClientConfig(config *rest.Config)          { p.loopb
 func (p *plugin) SetDrainedNotification(drained <-chan struct{})       { p.drained = drained }
 func (p *plugin) SetWorkloads(set *workload.Set)                       { p.meter.Workloads = set }
 func (p *plugin) DelegateRecount()                                     { p.meter.Standalone = true }
+func (p *plugin) LeaveCountsToCluster()                                { p.meter.Webhook = true }
 func (p *plugin) Meter() usage.Meter                                   { return p.meter }
 
 func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
@@ -101,6 +106,7 @@ func (p *plugin) ValidateInitialization() error {
 	}
 	ctx := wait.ContextForChannel(p.drained)
 	p.charger = newCharger(klog.FromContext(ctx), p.client.CoreV1(), p.informer.GetIndexer(), p.limited)
+	p.absence = adapter.NewAbsence(p.charger.list)
 	if !p.meter.Standalone {
 		config := recount.Config{
 			Meter: p.meter, Counts: p.meter.IsTypeKey,
@@ -123,14 +129,31 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, o admissi
 	if err := p.caches.Wait(ctx, PluginName); err != nil {
 		return err
 	}
-	if len(p.limited) == 0 && len(p.charger.cached(a.GetNamespace())) == 0 {
-		return nil
+	if a.GetResource().GroupResource() == corev1.Resource("resourcequotas") {
+		defer p.absence.Doubt(a.GetNamespace())
+	}
+	if limits, err := p.hasQuotas(ctx, a.GetNamespace()); err != nil || !limits && len(p.limited) == 0 {
+		return err
 	}
 	r, err := p.measure(ctx, a, o)
 	if r == nil {
 		return err
 	}
 	return p.charger.charge(ctx, r)
+}
+
+// hasQuotas waits for the cache if the namespace's first quota is newer than it.
+func (p *plugin) hasQuotas(ctx context.Context, namespace string) (bool, error) {
+	if p.charger.knows(namespace) {
+		return true, nil
+	}
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, countWait, true, func(ctx context.Context) (bool, error) {
+		return p.charger.knows(namespace) || len(p.absence.Missed(ctx, namespace)) == 0, nil
+	})
+	if err != nil {
+		return false, adapter.Unavailable(PluginName, fmt.Errorf("the quotas of namespace %q have not been loaded yet", namespace))
+	}
+	return p.charger.knows(namespace), nil
 }
 
 func (p *plugin) concerns(a admission.Attributes) bool {

@@ -3,6 +3,7 @@ package resourcequota
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -12,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/vestibule/vestibule/internal/recount"
 	"github.com/vestibule/vestibule/plugin/internal/plugintest"
@@ -119,4 +122,32 @@ func TestBadConfiguration(t *testing.T) {
 			t.Errorf("%s: error = %v, want %q", config, err, want)
 		}
 	}
+}
+
+func TestAQuotaThatTheCacheHasNotSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, events := fake.NewClientset(), watch.NewFake()
+		client.PrependWatchReactor("resourcequotas", clienttesting.DefaultWatchReactor(events, nil))
+		plugin, err := plugintest.Fixture{Client: client, Initializers: admission.PluginInitializers{withoutHost{}}}.Plugin(t, Register)
+		if err != nil {
+			t.Fatal(err)
+		}
+		create := func(resource string) error {
+			a := plugintest.Request(corev1.SchemeGroupVersion.WithResource(resource), "", &metav1.PartialObjectMetadata{}, nil)
+			return plugin.(admission.ValidationInterface).Validate(t.Context(), a, plugintest.Objects)
+		}
+		plugintest.WantStatus(t, create("secrets"), 0)
+		plugintest.WantStatus(t, create("resourcequotas"), 0)
+		full := newQuota(t, "q", "secrets: 1", "secrets: 1")
+		if err := client.Tracker().Add(full); err != nil {
+			t.Fatal(err)
+		}
+		plugintest.WantStatus(t, create("secrets"), 503, `quotas of namespace "team" have not been loaded`)
+
+		verdict := make(chan error, 1)
+		go func() { verdict <- create("secrets") }()
+		synctest.Wait()
+		events.Add(full)
+		plugintest.WantStatus(t, <-verdict, 403, "exceeded quota: q")
+	})
 }

@@ -25,6 +25,8 @@ import (
 const (
 	// countWait is how long a request waits for the first count of a new quota.
 	countWait = 5 * time.Second
+	// pollInterval is how often it looks meanwhile.
+	pollInterval = 20 * time.Millisecond
 	// batchTimeout is how long a batch may take, conflicts included.
 	batchTimeout = 10 * time.Second
 )
@@ -61,9 +63,24 @@ func newCharger(logger klog.Logger, client corev1client.ResourceQuotasGetter, qu
 	}
 }
 
+// knows reports whether the cache has a quota in the namespace.
+func (c *charger) knows(namespace string) bool {
+	items, _ := c.quotas.ByIndex(cache.NamespaceIndex, namespace) // every factory's informer has this index
+	return len(items) > 0
+}
+
+// list returns a namespace's quotas as the server has them.
+func (c *charger) list(ctx context.Context, namespace string) ([]corev1.ResourceQuota, error) {
+	list, err := c.client.ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
 // cached returns a namespace's quotas in name order, with this server's own writes.
 func (c *charger) cached(namespace string) []corev1.ResourceQuota {
-	items, _ := c.quotas.ByIndex(cache.NamespaceIndex, namespace) // every factory's informer has this index
+	items, _ := c.quotas.ByIndex(cache.NamespaceIndex, namespace)
 	quotas := make([]corev1.ResourceQuota, len(items))
 	for i, item := range items {
 		quotas[i] = *item.(*corev1.ResourceQuota).DeepCopy()
@@ -102,7 +119,7 @@ func (c *charger) charge(ctx context.Context, r *request) error {
 func (c *charger) awaitCount(ctx context.Context, r *request) error {
 	err := r.uncounted(c.cached(r.GetNamespace()))
 	if err != nil {
-		_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, countWait, false, func(context.Context) (bool, error) {
+		_ = wait.PollUntilContextTimeout(ctx, pollInterval, countWait, false, func(context.Context) (bool, error) {
 			err = r.uncounted(c.cached(r.GetNamespace()))
 			return err == nil, nil
 		})
@@ -132,12 +149,12 @@ func (c *charger) decide(namespace string, batch []*waiter) {
 	defer cancel()
 	batch, err := c.attempt(ctx, c.cached(namespace), batch, c.limited)
 	for apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		var list *corev1.ResourceQuotaList
-		if list, err = c.client.ResourceQuotas(namespace).List(ctx, metav1.ListOptions{}); err != nil {
+		var quotas []corev1.ResourceQuota
+		if quotas, err = c.list(ctx, namespace); err != nil {
 			break
 		}
 		// Those that remain have already shown that quotas cover their limited resources.
-		batch, err = c.attempt(ctx, list.Items, batch, nil)
+		batch, err = c.attempt(ctx, quotas, batch, nil)
 	}
 	for _, w := range batch {
 		w.verdict <- adapter.Unavailable(PluginName, fmt.Errorf("recording usage in namespace %q: %w", namespace, err))

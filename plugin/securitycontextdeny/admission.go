@@ -4,7 +4,6 @@ package securitycontextdeny
 
 import (
 	"context"
-	"io"
 	"strconv"
 	"strings"
 
@@ -19,9 +18,9 @@ const PluginName = "SecurityContextDeny"
 
 // Register adds the plugin to a registry.
 func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(io.Reader) (admission.Interface, error) {
+	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
 		scope := adapter.Scope{Pods: true, Updates: true, Subresources: []string{"ephemeralcontainers"}}
-		return &plugin{adapter.Base{Name: PluginName, Scope: scope}}, nil
+		return &plugin{adapter.Base{Name: PluginName, Scope: scope}}
 	})
 }
 

@@ -6,5 +6,5 @@
 // custom resource; a Go type also needs an accessor, added with [Typed]. Core
 // Pods and claims need no declaration.
 //
-// A plugin receives the declared shapes by implementing [Wants].
+// A plugin receives the declared shapes by implementing [WantsSet].
 package workload

@@ -83,17 +83,17 @@ func (s *Set) layout(resource schema.GroupVersionResource) *layout {
 	return s.layouts[resource]
 }
 
-// Wants is implemented by a plugin that works on pod specs or claims.
-type Wants interface {
+// WantsSet is implemented by a plugin that works on pod specs or claims.
+type WantsSet interface {
 	SetWorkloads(*Set)
 }
 
 var _ admission.PluginInitializer = (*Set)(nil)
 
-// Initialize hands the set to a plugin that [Wants] it. It makes a Set an
-// [admission.PluginInitializer].
+// Initialize hands the set to a plugin that implements [WantsSet]. It makes a
+// Set an [admission.PluginInitializer].
 func (s *Set) Initialize(plugin admission.Interface) {
-	if wants, ok := plugin.(Wants); ok {
+	if wants, ok := plugin.(WantsSet); ok {
 		wants.SetWorkloads(s)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vestibule/vestibule/internal/overlay"
 )
 
 // decode copies the parts of an unstructured object into k8s.io/api types.
@@ -80,29 +82,31 @@ func (v View) deepCopy() View {
 // encode writes the difference between two views into the object they came from.
 func (l *layout) encode(u *unstructured.Unstructured, before, after View) error {
 	if after.Pod != nil {
-		if err := encodeField(u.Object, l.pod, before.Pod, after.Pod); err != nil {
+		if err := encodeField(&u.Object, l.pod, before.Pod, after.Pod); err != nil {
 			return err
 		}
-		if err := encodeField(u.Object, l.meta, before.PodMeta, after.PodMeta); err != nil {
+		if err := encodeField(&u.Object, l.meta, before.PodMeta, after.PodMeta); err != nil {
 			return err
 		}
 	}
+	if l.isClaim {
+		return encodeField(&u.Object, nil, before.Claims[0].PersistentVolumeClaim, after.Claims[0].PersistentVolumeClaim)
+	}
 	for i, claim := range after.Claims {
-		target := u.Object
-		if !l.isClaim {
-			list, _, _ := unstructured.NestedFieldNoCopy(u.Object, l.claims...)
-			if target, _ = list.([]any)[i].(map[string]any); target == nil {
-				continue // a null entry, which is validation's to refuse
-			}
+		list, _, _ := unstructured.NestedFieldNoCopy(u.Object, l.claims...)
+		entry, _ := list.([]any)[i].(map[string]any)
+		if entry == nil {
+			continue // a null, which is validation's to refuse
 		}
-		if err := encodeField(target, nil, before.Claims[i].PersistentVolumeClaim, claim.PersistentVolumeClaim); err != nil {
+		if err := encodeField(&entry, nil, before.Claims[i].PersistentVolumeClaim, claim.PersistentVolumeClaim); err != nil {
 			return err
 		}
+		list.([]any)[i] = entry
 	}
 	return nil
 }
 
-func encodeField[T any](object map[string]any, at path, before, after T) error {
+func encodeField[T any](object *map[string]any, at path, before, after T) error {
 	if reflect.DeepEqual(before, after) {
 		return nil
 	}
@@ -117,66 +121,6 @@ func encodeField[T any](object map[string]any, at path, before, after T) error {
 	for _, name := range slices.Backward(at) {
 		from, to = map[string]any{name: from}, map[string]any{name: to}
 	}
-	merge(object, from, to)
+	*object = overlay.Merge(*object, from, to)
 	return nil
-}
-
-// merge makes in original the changes that lead from before to after. Before is
-// original as a Go type sees it, so what only original has is left alone.
-func merge(original, before, after any) any {
-	if reflect.DeepEqual(before, after) {
-		return original
-	}
-	switch after := after.(type) {
-	case map[string]any:
-		before, _ := before.(map[string]any)
-		result, _ := original.(map[string]any)
-		if result == nil {
-			result = map[string]any{}
-		}
-		for key := range before {
-			if _, kept := after[key]; !kept {
-				delete(result, key)
-			}
-		}
-		for key, value := range after {
-			if !reflect.DeepEqual(before[key], value) {
-				result[key] = merge(result[key], before[key], value)
-			}
-		}
-		return result
-	case []any:
-		before, _ := before.([]any)
-		original, _ := original.([]any)
-		return mergeList(original, before, after)
-	}
-	return after
-}
-
-// mergeList pairs each entry with the one it was: an equal one, or else one of the same name.
-func mergeList(original, before, after []any) []any {
-	result := slices.Clone(after)
-	taken, paired := make([]bool, len(before)), make([]bool, len(after))
-	for _, same := range []func(a, b any) bool{reflect.DeepEqual, sameName} {
-		first := 0 // the entries before it are taken, which keeps an append linear
-		for i := range after {
-			for first < len(taken) && taken[first] {
-				first++
-			}
-			for j := first; j < min(len(before), len(original)) && !paired[i]; j++ {
-				if !taken[j] && same(before[j], after[i]) {
-					result[i] = merge(original[j], before[j], after[i])
-					taken[j], paired[i] = true, true
-				}
-			}
-		}
-	}
-	return result
-}
-
-func sameName(a, b any) bool {
-	first, _ := a.(map[string]any)
-	second, _ := b.(map[string]any)
-	name, ok := first["name"].(string)
-	return ok && name == second["name"]
 }

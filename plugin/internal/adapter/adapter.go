@@ -43,7 +43,7 @@ type Base struct {
 
 var (
 	_ admission.Interface = (*Base)(nil)
-	_ workload.Wants      = (*Base)(nil)
+	_ workload.WantsSet   = (*Base)(nil)
 )
 
 // Request is a create or an update, as a rule sees it.
@@ -79,7 +79,7 @@ func (b *Base) Handles(op admission.Operation) bool {
 	return op == admission.Create || op == admission.Update && b.Updates
 }
 
-// SetWorkloads implements workload.Wants.
+// SetWorkloads implements workload.WantsSet.
 func (b *Base) SetWorkloads(set *workload.Set) { b.workloads = set }
 
 // Mutate lets a rule edit the request's object, if the request is in scope.

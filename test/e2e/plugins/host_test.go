@@ -30,7 +30,7 @@ func TestQuotaAndVolumesOnAHost(t *testing.T) {
 		group: example.com, scope: Namespaced, names: {plural: runs, kind: Run},
 		versions: [{name: v1, served: true, storage: true, subresources: {scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}},
 			schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
-	s.serve(t, "--plugins=ResourceQuota,PersistentVolumeLabel", "--admission-control-config-file=testdata/host.yaml")
+	s.serve(t, "--plugins=ResourceQuota,PersistentVolumeLabel,AlwaysPullImages", "--admission-control-config-file=testdata/host.yaml")
 
 	t.Run("PersistentVolumeLabel", func(t *testing.T) {
 		const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
@@ -38,6 +38,24 @@ func TestQuotaAndVolumesOnAHost(t *testing.T) {
 		create := []string{"create", "--dry-run=server", "-f", "-", "-o", "jsonpath={.metadata.labels} {..matchExpressions[0].values}"}
 		s.prints(t, `{"topology.kubernetes.io/zone":"a"} ["a"]`, "---\n"+fmt.Sprintf(volume, "zone: a"), create...)
 		s.prints(t, "volumeAttributes[zone] is required", "---\n"+fmt.Sprintf(volume, ""), create...)
+	})
+
+	t.Run("a built-in type", func(t *testing.T) {
+		create := func(name string, more ...string) []string {
+			return append([]string{"create", "deployment", name, "--namespace=built-in", "--image=app:1", "--replicas=2"}, more...)
+		}
+		s.apply(t, `---
+{apiVersion: v1, kind: Namespace, metadata: {name: built-in}}
+---
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: built-in}, spec: {hard: {count/deployments.apps: 1, deployments.apps/pods: 3}}}`)
+		s.prints(t, "Always", "", create("probe", "--dry-run=server", "-o", "jsonpath={..imagePullPolicy}")...)
+		s.prints(t, "requested: deployments.apps/pods=4", "", create("probe", "--dry-run=server", "--replicas=4")...)
+
+		// The cluster counts the object. If the webhook did too, the first would not fit.
+		_, err := s.kubectl.Run(t.Context(), create("first")...)
+		must(t, err)
+		s.prints(t, "exceeded quota", "", "scale", "deployment/first", "--namespace=built-in", "--replicas=4")
+		s.prints(t, "requested: count/deployments.apps=1", "", create("second", "--dry-run=server", "--replicas=1")...)
 	})
 
 	t.Run("ResourceQuota", func(t *testing.T) {

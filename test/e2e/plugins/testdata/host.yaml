@@ -5,6 +5,7 @@ plugins:
   configuration:
     shapes:
     - {group: example.com, resource: runs, podSpec: spec, replicas: spec.replicas}
+    - {group: apps, resource: deployments, podTemplate: spec.template, replicas: spec.replicas}
 - name: PersistentVolumeLabel
   configuration:
     csi:
