@@ -3,6 +3,7 @@ package initialization
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -104,6 +105,9 @@ func Read(obj metav1.Object) (*State, error) {
 	}
 	if len(state.Pending) == 0 {
 		return nil, fmt.Errorf("annotation %s lists no pending step", Annotation)
+	}
+	if slices.ContainsFunc(state.Pending, func(step Step) bool { return step.Name == "" }) {
+		return nil, fmt.Errorf("annotation %s lists a step without a name", Annotation)
 	}
 	return state, nil
 }
