@@ -5,8 +5,10 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +16,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/authentication/user"
+	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
 	wardle "k8s.io/sample-apiserver/pkg/apis/wardle/v1alpha1"
@@ -47,6 +52,7 @@ func serve(ctx context.Context, listener net.Listener, args []string) error {
 	if err != nil {
 		return err
 	}
+	config.GenericConfig.BuildHandlerChainFunc = chainOfTheirOwn
 	err = admission.ApplyTo(config.GenericConfig) // ours
 	if err != nil {
 		return err
@@ -56,6 +62,14 @@ func serve(ctx context.Context, listener net.Listener, args []string) error {
 		return err
 	}
 	return s.GenericAPIServer.PrepareRun().RunWithContext(ctx)
+}
+
+// chainOfTheirOwn stands for a filter that the server had before it adopted the library.
+func chainOfTheirOwn(api http.Handler, c *genericserver.Config) http.Handler {
+	return genericserver.DefaultBuildHandlerChain(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		warning.AddWarning(req.Context(), "", "their filter")
+		api.ServeHTTP(w, req)
+	}), c)
 }
 
 func TestREADMEHasTheSameLines(t *testing.T) {
@@ -93,7 +107,8 @@ func TestFlundersAreGated(t *testing.T) {
 	config := start(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	flunders := versioned.NewForConfigOrDie(config).WardleV1alpha1().Flunders(metav1.NamespaceDefault)
+	flunderClient := versioned.NewForConfigOrDie(config).WardleV1alpha1()
+	flunders := flunderClient.Flunders(metav1.NamespaceDefault)
 	watcher, err := flunders.Watch(ctx, metav1.ListOptions{})
 	must(t, err)
 	defer watcher.Stop()
@@ -121,6 +136,11 @@ func TestFlundersAreGated(t *testing.T) {
 	must(t, err)
 	if created.Spec.Reference != "alice" || initialization.IsPending(created) {
 		t.Errorf("the create returned %+v, want the finished Flunder", created)
+	}
+	warnings := flunderClient.RESTClient().Post().Namespace(metav1.NamespaceDefault).Resource("flunders").Param("dryRun", metav1.DryRunAll).
+		Body(&wardle.Flunder{ObjectMeta: metav1.ObjectMeta{Name: "other"}}).Do(ctx).Warnings()
+	if !slices.ContainsFunc(warnings, func(w utilnet.WarningHeader) bool { return w.Text == "their filter" }) {
+		t.Errorf("the warnings are %v, so the server's own handler chain is gone", warnings)
 	}
 	event := <-watcher.ResultChan()
 	if seen, ok := event.Object.(*wardle.Flunder); !ok || event.Type != watch.Added || seen.ResourceVersion != created.ResourceVersion {
