@@ -85,7 +85,7 @@ func TestFailsClosedAndRecovers(t *testing.T) {
 		"discovery fails":            {hosttest.Faults{List: missing, Discovery: broken, Definition: missing}, false, "cannot list"},
 		"the CRD is not served yet":  {hosttest.Faults{List: missing, Discovery: missing}, false, "cannot list"},
 		"the host breaks":            {hosttest.Faults{List: broken, Watch: broken}, true, "cannot list"},
-		"a restarting host forbids":  {hosttest.Faults{List: forbidden, Discovery: missing, Definition: forbidden}, true, "forbids this server to list"},
+		"a restarting host forbids":  {hosttest.Faults{List: forbidden, Watch: forbidden, Discovery: missing, Definition: forbidden}, true, "forbids this server to list"},
 		"permission to watch is cut": {hosttest.Faults{Watch: forbidden}, true, "forbids this server to watch"},
 	} {
 		t.Run(name, func(t *testing.T) {

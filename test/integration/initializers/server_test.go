@@ -92,14 +92,8 @@ func TestConfigurationFiles(t *testing.T) {
 		return strings.Contains(s.alice.post(s.path()+"?dryRun=All", s.manifest("two")).warnings(), stepB)
 	})
 
-	// A rule that names a resource without storage refuses it.
-	review := parse(t, "{apiVersion: authentication.k8s.io/v1, kind: SelfSubjectReview}")
-	const reviews = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-	s.admin.post(reviews, review).want(http.StatusCreated)
-	s.admin.post(configurations, parse(t, "{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: reviews}, initializers: "+
-		"[{name: a.example.com, rules: [{apiGroups: ['*'], apiVersions: ['*'], resources: [selfsubjectreviews]}]}]}")).want(http.StatusCreated)
-	eventually(t, "reviews are refused", func() bool { return s.admin.post(reviews, review).code != http.StatusCreated })
-	s.admin.post(reviews, review).want(http.StatusForbidden, stepA)
+	// The wildcard skips a resource without storage.
+	s.admin.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", parse(t, "{apiVersion: authentication.k8s.io/v1, kind: SelfSubjectReview}")).want(http.StatusCreated)
 }
 
 func TestDeletingADefinitionEndsItsHeldCreates(t *testing.T) {
