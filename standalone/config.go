@@ -31,7 +31,7 @@ const namespaceWorkers = 4
 //
 // There is one generic server and no delegation: every group is installed in the one that
 // serves custom resources, so that discovery and OpenAPI cover them all without an aggregator.
-func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
+func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tokens, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
 	client, err := kubernetes.NewForConfig(c.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
@@ -56,6 +56,7 @@ func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens, ownSer
 		func() error { return o.Audit.ApplyTo(&c.Config) },
 		func() error { return o.Features.ApplyTo(&c.Config, client, c.SharedInformerFactory) },
 		func() error { return o.Etcd.ApplyWithStorageFactoryTo(storage, &c.Config) },
+		func() error { return s.bypassSocket(o.Etcd, &c.Config) },
 		func() error { return o.applyAdmission(c) },
 		func() error { return addControllers(c, client) },
 	} {
@@ -65,17 +66,17 @@ func (o *Options) build(c *server.RecommendedConfig, tokens authn.Tokens, ownSer
 	}
 	c.AdmissionControl = exempting{admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)}
 
-	s, err := newExtensionsServer(c, ownServed)
+	generic, err := newExtensionsServer(c, ownServed)
 	if err != nil {
 		return nil, err
 	}
 	for _, api := range apis {
-		if err := api.install(s, c.RESTOptionsGetter); err != nil {
-			s.Destroy()
+		if err := api.install(generic, c.RESTOptionsGetter); err != nil {
+			generic.Destroy()
 			return nil, err
 		}
 	}
-	return s, nil
+	return generic, nil
 }
 
 func applyAccess(c *server.Config, tokens authn.Tokens, roles *rbac.Authorizer) {

@@ -29,6 +29,8 @@ const pollInterval = 25 * time.Millisecond
 type Server struct {
 	admin      *rest.Config
 	kubeconfig string
+	// etcd is nil if the server uses --etcd-servers.
+	etcd *embeddedetcd.Server
 
 	// closers release what the server holds, last first.
 	closers []func() error
@@ -130,14 +132,13 @@ func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*se
 	}
 
 	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
-		etcd, err := embeddedetcd.Start(ctx, dir.Path("etcd"))
-		if err != nil {
+		if s.etcd, err = embeddedetcd.Start(ctx, dir.Path("etcd")); err != nil {
 			return nil, err
 		}
-		s.closers = append(s.closers, etcd.Close)
-		transport.ServerList = []string{etcd.URL()}
+		s.closers = append(s.closers, s.etcd.Close)
+		transport.ServerList = []string{s.etcd.URL()}
 		go func() {
-			<-etcd.Stopped()
+			<-s.etcd.Stopped()
 			fail(errors.New("the embedded etcd has stopped")) // In an orderly shutdown, the context has ended by now.
 		}()
 	} else if err := probeEtcd(ctx, o.Etcd.StorageConfig); err != nil {
@@ -147,7 +148,7 @@ func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*se
 	if err != nil {
 		return nil, err
 	}
-	return o.build(c, tokens, ownServed)
+	return s.build(o, c, tokens, ownServed)
 }
 
 func (s *Server) close() error {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
@@ -64,6 +65,26 @@ func (f *storageFactory) NewConfig(resource schema.GroupResource, _ runtime.Obje
 // ResourcePrefix is part of the stored format. A CRD's group has a dot, so it cannot collide with a core resource.
 func (*storageFactory) ResourcePrefix(resource schema.GroupResource) string {
 	return path.Join(resource.Group, resource.Resource)
+}
+
+// bypassSocket has the stores call an embedded etcd directly.
+func (s *Server) bypassSocket(o *genericoptions.EtcdOptions, c *server.Config) error {
+	if s.etcd == nil {
+		return nil
+	}
+	sizes, err := genericoptions.ParseWatchCacheSizes(o.WatchCacheSizes)
+	if err != nil {
+		return err
+	}
+	direct, err := s.etcd.NewStorage(c.RESTOptionsGetter, func(resource schema.GroupResource) bool {
+		size, set := sizes[resource]
+		return o.EnableWatchCache && (!set || size > 0)
+	}, o.StorageConfig.CompactionInterval)
+	if err != nil {
+		return err
+	}
+	c.RESTOptionsGetter, s.closers = direct, append(s.closers, direct.Close)
+	return nil
 }
 
 // probeEtcd fails if etcd does not answer. The first store would fail too, but

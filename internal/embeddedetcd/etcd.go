@@ -8,9 +8,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 )
 
 // maxSocketPath is the limit on macOS. Linux allows four bytes more.
@@ -20,6 +23,11 @@ const maxSocketPath = 103
 type Server struct {
 	etcd   *embed.Etcd
 	socket string
+
+	// kv takes the calls from within the process. They hold calls for reading.
+	kv     pb.KVServer
+	calls  sync.RWMutex
+	closed bool
 }
 
 // Start runs etcd with its data in dir, and returns when it serves. Ctx bounds only the start.
@@ -51,6 +59,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	}
 	select {
 	case <-s.etcd.Server.ReadyNotify():
+		s.kv = v3rpc.NewQuotaKVServer(s.etcd.Server)
 		return s, nil
 	case <-s.Stopped():
 		err = fmt.Errorf("etcd in %q stopped while it was starting", dir)
@@ -69,6 +78,9 @@ func (s *Server) Stopped() <-chan struct{} { return s.etcd.Server.StopNotify() }
 
 // Close stops etcd and removes its socket.
 func (s *Server) Close() error {
+	s.calls.Lock()
+	s.closed = true
+	s.calls.Unlock()
 	s.etcd.Close()
 	return os.RemoveAll(filepath.Dir(s.socket))
 }

@@ -1,0 +1,54 @@
+package embeddedetcd
+
+import (
+	"context"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+// newClient returns a client whose reads, transactions and watches are function calls. They take the same way
+// through raft and the log as those from the socket, which carries the rest: leases, status and streamed ranges.
+func (s *Server) newClient() (*kubernetes.Client, error) {
+	client, err := kubernetes.New(clientv3.Config{Endpoints: []string{s.URL()}, Logger: zap.NewNop()})
+	if err != nil {
+		return nil, err
+	}
+	client.KV = clientv3.NewKVFromKVClient(directKV{clientv3.RetryKVClient(client.Client), s}, client.Client)
+	_ = client.Watcher.Close() // It has no stream yet.
+	client.Watcher = clientv3.NewWatchFromWatchClient(adapter.WatchServerToWatchClient(v3rpc.NewWatchServer(s.etcd.Server)), client.Client)
+	return client, nil
+}
+
+type directKV struct {
+	pb.KVClient
+	server *Server
+}
+
+func (d directKV) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
+	return call(ctx, d.server, d.server.kv.Range, request)
+}
+
+func (d directKV) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
+	return call(ctx, d.server, d.server.kv.Txn, request)
+}
+
+// call keeps etcd's database open for as long as the method runs.
+func call[Request, Response any](ctx context.Context, s *Server, method func(context.Context, *Request) (*Response, error), request *Request) (*Response, error) {
+	s.calls.RLock()
+	defer s.calls.RUnlock()
+	if s.closed {
+		return nil, rpctypes.ErrGRPCStopped
+	}
+	response, err := method(ctx, request)
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err() // As a remote client reports it.
+	}
+	return response, err
+}
