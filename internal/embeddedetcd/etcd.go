@@ -32,6 +32,9 @@ type Server struct {
 
 // Start runs etcd with its data in dir, and returns when it serves. Ctx bounds only the start.
 func Start(ctx context.Context, dir string) (*Server, error) {
+	if err := beginStart(dir); err != nil {
+		return nil, fmt.Errorf("preparing etcd's directory: %w", err)
+	}
 	// The path of dir may be too long for a socket. Only this user may enter the new directory.
 	socketDir, err := os.MkdirTemp("", "vestibule-etcd-")
 	if err != nil {
@@ -59,8 +62,10 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	}
 	select {
 	case <-s.etcd.Server.ReadyNotify():
-		s.kv = v3rpc.NewQuotaKVServer(s.etcd.Server)
-		return s, nil
+		if err = finishStart(dir); err == nil {
+			s.kv = v3rpc.NewQuotaKVServer(s.etcd.Server)
+			return s, nil
+		}
 	case <-s.Stopped():
 		err = fmt.Errorf("etcd in %q stopped while it was starting", dir)
 	case <-ctx.Done():
