@@ -27,10 +27,13 @@ linters:
           deny:
             - {pkg: k8s.io/kubernetes, desc: "it cannot be imported without replace directives"}
         real-clients:
-          files: ["!$test"]
+          files: ["!$test", "!**/plugintest/*.go"]
           deny:
             - {pkg: k8s.io/client-go/kubernetes/fake, desc: "fakes are for tests"}
             - {pkg: k8s.io/client-go/dynamic/fake, desc: "fakes are for tests"}
+            - {pkg: github.com/vestibule/vestibule/plugin/internal/plugintest, desc: "it holds fakes"}
+    misspell:
+      ignore-rules: [creater] # upstream's rest.Creater
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -48,6 +48,6 @@ func deliberateStatus(err error) (metav1.Status, bool) {
 	}
 	status := apiErr.Status()
 	outage := status.Code == http.StatusTooManyRequests || status.Code >= http.StatusInternalServerError
-	_, direct := err.(apierrors.APIStatus) //nolint:errorlint // wrapping is what is being tested
+	_, direct := err.(apierrors.APIStatus) // Wrapping is what is being tested.
 	return status, outage || direct && status.Code >= http.StatusBadRequest
 }

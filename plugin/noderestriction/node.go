@@ -32,7 +32,7 @@ func nodeWrite(self, name string, node, old *corev1.Node) (violations adapter.Vi
 			violations.Add(metadata.Child("ownerReferences"), "node %q may not change its owners", self)
 		}
 	}
-	// A node may read the config map that this names.
+	//nolint:staticcheck // The field is deprecated, but a node may still read the config map that it names.
 	if node.Spec.ConfigSource != nil && !equality.Semantic.DeepEqual(node.Spec.ConfigSource, old.Spec.ConfigSource) {
 		violations.Add(spec.Child("configSource"), "node %q may not set its configuration source", self)
 	}

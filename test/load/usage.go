@@ -40,18 +40,18 @@ func scratchDir() (string, error) {
 
 // cpu returns the user and system time that the API server and its etcd have used.
 func (s *server) cpu() time.Duration {
-	var ticks time.Duration
+	var ticks int64
 	for _, p := range s.processes {
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
 		if err == nil {
-			var user, system time.Duration
+			var user, system int64
 			fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 			_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 			ticks += user + system
 		}
 		s.errors.add(err)
 	}
-	return ticks * clockTick
+	return time.Duration(ticks) * clockTick
 }
 
 var liveMemory = regexp.MustCompile(`(?m)^# (?:HeapAlloc|Stack) = (\d+)`)

@@ -102,7 +102,7 @@ func timeout(message string) metav1.Status {
 // Denial returns the status with which admission refused an object. It returns false
 // if err is an outage, which says nothing about the object, so that the write can be tried again.
 func Denial(err error) (metav1.Status, bool) {
-	known, ok := err.(apierrors.APIStatus) //nolint:errorlint // the server answers 500 for a wrapped status
+	known, ok := err.(apierrors.APIStatus) // The server answers 500 for a wrapped status.
 	if !ok {
 		return metav1.Status{}, false
 	}

@@ -128,7 +128,8 @@ func (b *Base) Check(ctx context.Context, a admission.Attributes, rule func(cont
 
 func (b *Base) concerns(a admission.Attributes) bool {
 	resource := a.GetResource()
-	if !(b.Pods && b.workloads.HasPod(resource) || b.Claims && b.workloads.HasClaims(resource)) || !b.Handles(a.GetOperation()) {
+	holdsSubject := b.Pods && b.workloads.HasPod(resource) || b.Claims && b.workloads.HasClaims(resource)
+	if !holdsSubject || !b.Handles(a.GetOperation()) {
 		return false
 	}
 	if sub := a.GetSubresource(); sub != "" && (!IsPod(a) || !slices.Contains(b.Subresources, sub)) {

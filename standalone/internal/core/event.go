@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,7 +23,7 @@ func events() store.Resource[*corev1.Event] {
 	return store.Resource[*corev1.Event]{
 		Name: "events", ShortNames: []string{"ev"}, Namespaced: true,
 		Object: &corev1.Event{}, List: &corev1.EventList{},
-		ValidName: path.ValidatePathSegmentName,
+		ValidName: store.PathSegmentName,
 		Validate: func(e *corev1.Event) field.ErrorList {
 			if e.Namespace != cmp.Or(e.InvolvedObject.Namespace, metav1.NamespaceDefault) {
 				return field.ErrorList{field.Invalid(field.NewPath("involvedObject", "namespace"), e.InvolvedObject.Namespace, "does not match the event's namespace")}

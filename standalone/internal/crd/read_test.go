@@ -33,7 +33,7 @@ func TestRead(t *testing.T) {
 		"defined twice":    {files: map[string]string{"a.yaml": a, "copy.yaml": a}, fault: "copy.yaml: a is already defined in a.yaml"},
 		"another kind":     {files: map[string]string{"all.yaml": "kind: List\nitems: [{apiVersion: v1, kind: Pod}]"}, fault: `all.yaml: items[0]: found kind "Pod"`},
 		"not an object":    {files: map[string]string{"a.yaml": "text"}, fault: "want a CustomResourceDefinition"},
-		"an unknown field": {files: map[string]string{"a.yaml": definition("nmae: a")}, fault: `a.yaml: unknown field "metadata.nmae"`},
+		"an unknown field": {files: map[string]string{"a.yaml": definition("title: a")}, fault: `a.yaml: unknown field "metadata.title"`},
 		"no name":          {files: map[string]string{"a.yaml": definition("")}, fault: "has no metadata.name"},
 		"none":             {files: map[string]string{"a.yaml": "# nothing"}, fault: "no .yaml, .yml or .json file holds one"},
 	} {

@@ -8,7 +8,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -33,7 +32,7 @@ func roles(a *Authorizer) store.Resource[*rbacv1.Role] {
 	return store.Resource[*rbacv1.Role]{
 		Name: "roles", Namespaced: true,
 		Object: &rbacv1.Role{}, List: &rbacv1.RoleList{},
-		ValidName: path.ValidatePathSegmentName,
+		ValidName: store.PathSegmentName,
 		Validate:  func(r *rbacv1.Role) field.ErrorList { return validateRules(r.Rules, true) },
 		Authorize: func(ctx context.Context, r, old *rbacv1.Role) error {
 			if old != nil && equality.Semantic.DeepEqual(r.Rules, old.Rules) {
@@ -48,7 +47,7 @@ func clusterRoles(a *Authorizer) store.Resource[*rbacv1.ClusterRole] {
 	return store.Resource[*rbacv1.ClusterRole]{
 		Name:   "clusterroles",
 		Object: &rbacv1.ClusterRole{}, List: &rbacv1.ClusterRoleList{},
-		ValidName: path.ValidatePathSegmentName,
+		ValidName: store.PathSegmentName,
 		Validate: func(r *rbacv1.ClusterRole) field.ErrorList {
 			return append(validateRules(r.Rules, false), validateAggregation(r.AggregationRule)...)
 		},
@@ -66,7 +65,7 @@ func roleBindings(a *Authorizer) store.Resource[*rbacv1.RoleBinding] {
 	return store.Resource[*rbacv1.RoleBinding]{
 		Name: "rolebindings", Namespaced: true,
 		Object: &rbacv1.RoleBinding{}, List: &rbacv1.RoleBindingList{},
-		ValidName: path.ValidatePathSegmentName,
+		ValidName: store.PathSegmentName,
 		Default:   func(b *rbacv1.RoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
 		Validate:  func(b *rbacv1.RoleBinding) field.ErrorList { return validateBinding(b.RoleRef, b.Subjects, true) },
 		ValidateUpdate: func(b, old *rbacv1.RoleBinding) field.ErrorList {
@@ -86,7 +85,7 @@ func clusterRoleBindings(a *Authorizer) store.Resource[*rbacv1.ClusterRoleBindin
 	return store.Resource[*rbacv1.ClusterRoleBinding]{
 		Name:   "clusterrolebindings",
 		Object: &rbacv1.ClusterRoleBinding{}, List: &rbacv1.ClusterRoleBindingList{},
-		ValidName: path.ValidatePathSegmentName,
+		ValidName: store.PathSegmentName,
 		Default:   func(b *rbacv1.ClusterRoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
 		Validate: func(b *rbacv1.ClusterRoleBinding) field.ErrorList {
 			return validateBinding(b.RoleRef, b.Subjects, false)
@@ -163,7 +162,7 @@ func validateBinding(ref rbacv1.RoleRef, subjects []rbacv1.Subject, namespaced b
 	errs := slices.Concat(
 		apigroup.OneOf(at.Child("apiGroup"), &ref.APIGroup, rbacv1.GroupName),
 		apigroup.OneOf(at.Child("kind"), &ref.Kind, kinds...),
-		apigroup.Invalid(at.Child("name"), ref.Name, path.ValidatePathSegmentName(ref.Name, false)),
+		apigroup.Invalid(at.Child("name"), ref.Name, store.PathSegmentName(ref.Name, false)),
 	)
 	if ref.Name == "" {
 		errs = append(errs, field.Required(at.Child("name"), ""))

@@ -158,7 +158,7 @@ func (c client) watch(path string) func() string {
 	c.t.Cleanup(cancel)
 	var stream io.Reader
 	eventually(c.t, "the watch begins", func() bool { // A watch cache that is filling answers 429.
-		reply, err := c.send(ctx, http.MethodGet, path, "", nil) //nolint:bodyclose // at the end of the test
+		reply, err := c.send(ctx, http.MethodGet, path, "", nil)
 		must(c.t, err)
 		c.t.Cleanup(func() { _ = reply.Body.Close() })
 		stream = reply.Body

@@ -88,9 +88,8 @@ func TestRejection(t *testing.T) {
 			s.run(server.Admin(), s.initializer(s.b, nil), s.initializer(s.a, func(context.Context, *runner.Request, *corev1.ConfigMap) error {
 				return fmt.Errorf("checking: %w", runner.Reject(reason))
 			}))
-			err := s.wantFailed(s.create(), initialization.CauseRejected, s.a, "too big")
-			if status, _ := errors.AsType[*apierrors.StatusError](err); status.ErrStatus.Code != code {
-				t.Errorf("the code is %d", status.ErrStatus.Code)
+			if status := s.wantFailed(s.create(), initialization.CauseRejected, s.a, "too big"); status.Code != code {
+				t.Errorf("the code is %d", status.Code)
 			}
 			s.waitUntilGone()
 			s.wantCalls("a")

@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -196,10 +197,11 @@ func (s *scene) wantRevealed(replied <-chan reply, signed string) *corev1.Config
 	return r.obj
 }
 
-func (s *scene) wantFailed(replied <-chan reply, cause metav1.CauseType, texts ...string) error {
+func (s *scene) wantFailed(replied <-chan reply, cause metav1.CauseType, texts ...string) metav1.Status {
 	s.t.Helper()
 	err := receive(s.t, replied).err
-	if !apierrors.HasStatusCause(err, cause) {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) || !apierrors.HasStatusCause(err, cause) {
 		s.t.Fatalf("got %#v, want the cause %s", err, cause)
 	}
 	for _, text := range texts {
@@ -207,7 +209,7 @@ func (s *scene) wantFailed(replied <-chan reply, cause metav1.CauseType, texts .
 			s.t.Errorf("%q lacks %q", err, text)
 		}
 	}
-	return err
+	return status.Status()
 }
 
 func (s *scene) wantCalls(want ...string) {

@@ -144,7 +144,7 @@ func must(t *testing.T, err error) {
 func refused(err error, code int32, text string) error {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) || status.Status().Code != code || !strings.Contains(status.Status().Message, text) {
-		return fmt.Errorf("got %#v, want status %d with %q", err, code, text)
+		return fmt.Errorf("want status %d with %q, got the reason %q: %w", code, text, apierrors.ReasonForError(err), err)
 	}
 	return nil
 }

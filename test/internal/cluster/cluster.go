@@ -97,7 +97,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return err
 	}
-	credentials, err := c.writeCredentials()
+	args, err := c.writeCredentials()
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.URL = fmt.Sprintf("https://127.0.0.1:%d", port)
-	args := append(credentials,
+	args = append(args,
 		"--etcd-servers="+c.Etcd.URL,
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",

@@ -22,7 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 }
 
 // SetDefaults_WorkloadSpec fills in what a client left out.
-func SetDefaults_WorkloadSpec(spec *WorkloadSpec) { //nolint:revive,staticcheck // defaulter-gen finds it by this name.
+func SetDefaults_WorkloadSpec(spec *WorkloadSpec) { // defaulter-gen finds it by this name.
 	if spec.Replicas == nil {
 		spec.Replicas = new(int32(1))
 	}
