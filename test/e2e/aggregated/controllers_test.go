@@ -113,6 +113,10 @@ func TestQuotaCountsPendingObjects(t *testing.T) {
 	eventually(t, used(0))
 	eventually(t, s.gated(host.User("alice"), true))
 	s.createPending(workload("a"))
+	eventually(t, func() error { // The server's watch of quotas may lag.
+		_, err := s.all.Create(ctx, workload("b"), dryRun)
+		return refusal(err, http.StatusForbidden, "exceeded quota")
+	})
 
 	// Only a recount by the host's controller puts this right.
 	eventually(t, func() error {

@@ -177,6 +177,10 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.name, creates, s.select
 	large := workload("large")
 	large.Spec.Replicas = ptr.To[int32](11)
 	eventually(t, func() error {
+		// The server learns of each kind of policy by a watch of its own.
+		if w, err := s.alice.Create(ctx, workload("web"), dryRun); err != nil || w.Spec.Class == "" {
+			return errors.Join(errors.New("the mutating webhook has not run"), err)
+		}
 		_, byPolicy := s.alice.Create(ctx, large, dryRun)
 		_, byWebhook := s.alice.Create(ctx, workload("unwanted"), dryRun)
 		return errors.Join(refusal(byPolicy, http.StatusForbidden, "at most 10 replicas"), refusal(byWebhook, http.StatusForbidden, "the webhook says no"))

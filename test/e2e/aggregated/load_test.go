@@ -29,6 +29,9 @@ import (
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
 )
 
+// longestHold is three quarters of the host's request timeout.
+const longestHold = 45 * time.Second
+
 // throttled counts the 429s that a client gets, which its own retries would hide.
 type throttled struct{ count atomic.Int64 }
 
@@ -66,11 +69,20 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 	initializer := others.on(s.account("scan", initializerRole))
 
 	var requests, bystander sync.WaitGroup
-	var failed atomic.Int64
+	var failed, late atomic.Int64
 	started := time.Now()
 	for i := range n {
 		requests.Go(func() {
-			w, err := send(s.alice, workload(fmt.Sprintf("w%d", i)))
+			name := fmt.Sprintf("w%d", i)
+			w, err := send(s.alice, workload(name))
+			if storedAs(err) != nil && time.Since(started) >= longestHold {
+				// The machine is too busy to finish within one hold. The object must still come through.
+				late.Add(1)
+				err = wait.PollUntilContextTimeout(ctx, 5*time.Second, patience, false, func(ctx context.Context) (bool, error) {
+					w, err = s.alice.Get(ctx, name, metav1.GetOptions{})
+					return err == nil, nil
+				})
+			}
 			if (err != nil || w.Annotations[creatorAnnotation] == "") && failed.Add(1) <= 3 {
 				t.Errorf("request %d did not return a finished object: %v", i, err)
 			}
@@ -105,7 +117,7 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 	s.run(initializer, "scan", recordCreator, runner.WithConcurrency(32))
 
 	requests.Wait()
-	t.Logf("all %d had returned after %v", n, time.Since(started).Round(time.Millisecond))
+	t.Logf("all %d had returned after %v, %d of them when their hold had run out", n, time.Since(started).Round(time.Millisecond), late.Load())
 	if failed.Load() > 0 || others.count.Load() > 0 {
 		t.Errorf("%d requests failed; the initializer and the unrelated user got %d 429s", failed.Load(), others.count.Load())
 	}

@@ -19,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -69,12 +68,11 @@ func setUpAndRun(m *testing.M) (code int, err error) {
 	defer func() { err = errors.Join(err, host.Stop()) }()
 	admin = kubernetes.NewForConfigOrDie(host.Admin())
 
-	etcd, err := embeddedetcd.Start(ctx, filepath.Join(host.Dir, "server-etcd"))
-	if err != nil {
+	var stopEtcd func()
+	if etcdURL, stopEtcd, err = startEtcd(ctx, filepath.Join(host.Dir, "server-etcd")); err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, etcd.Close()) }()
-	etcdURL = etcd.URL()
+	defer stopEtcd()
 
 	if service, err = newBalancer(); err != nil {
 		return 0, err
