@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"sync/atomic"
 
@@ -146,10 +148,25 @@ func (c *client) list(ctx context.Context, query string) ([]configMap, error) {
 	return list.Items, err
 }
 
-// watch calls seen for each config map that exists, is added or is changed, until the watch breaks.
+// watch calls seen for each config map that exists, is added or is changed, until it meets an error.
+// A server ends a watch that falls behind, so it is resumed, as any controller's is.
 func (c *client) watch(ctx context.Context, query string, seen func(*configMap)) error {
-	// The timeout is longer than any row, so a watch need not be resumed.
-	body, err := c.open(ctx, http.MethodGet, configMaps+query+"&watch=true&resourceVersion=0&timeoutSeconds=86400", nil, http.StatusOK)
+	for version := "0"; ; {
+		err := c.watchFrom(ctx, query, version, func(eventType string, object *configMap) {
+			version = object.Metadata.ResourceVersion
+			if eventType != "DELETED" {
+				seen(object)
+			}
+		})
+		if !errors.Is(err, io.EOF) {
+			return fmt.Errorf("watching %s: %w", query, err)
+		}
+		log.Printf("resuming the watch of %s", query)
+	}
+}
+
+func (c *client) watchFrom(ctx context.Context, query, version string, handle func(eventType string, object *configMap)) error {
+	body, err := c.open(ctx, http.MethodGet, configMaps+query+"&watch=true&resourceVersion="+version, nil, http.StatusOK)
 	if err != nil {
 		return err
 	}
@@ -160,10 +177,11 @@ func (c *client) watch(ctx context.Context, query string, seen func(*configMap))
 			Object configMap `json:"object"`
 		}
 		if err := decoder.Decode(&event); err != nil {
-			return fmt.Errorf("watching %s: %w", query, err)
+			return err
 		}
-		if event.Type == "ADDED" || event.Type == "MODIFIED" {
-			seen(&event.Object)
+		if event.Type == "ERROR" {
+			return fmt.Errorf("the server cannot go on from version %s", version)
 		}
+		handle(event.Type, &event.Object)
 	}
 }

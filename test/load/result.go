@@ -95,7 +95,7 @@ func figure(s series, unit string) string {
 		return ""
 	}
 	text := number(s.median()) + unit
-	if len(s) > 1 {
+	if len(s) > 1 && s.median() != 0 {
 		text += fmt.Sprintf(" ±%.0f%%", 50*(s.quantile(0.75)-s.quantile(0.25))/s.median())
 	}
 	return text
