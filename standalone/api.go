@@ -24,6 +24,8 @@ import (
 // API is an API group that is compiled into the server. Every field is required.
 type API struct {
 	// Scheme holds the group's types, internal ones too, with their defaults, conversions and version priority.
+	// Handlers also need what metav1.AddToGroupVersion(scheme, metav1.Unversioned) adds.
+	// A scheme has no lock, so finish it before the server starts. Servers only read it, and may share it.
 	Scheme *runtime.Scheme
 	// StorageVersion names the group, and the version that is written to etcd.
 	StorageVersion schema.GroupVersion
@@ -42,6 +44,8 @@ func (a API) validate() error {
 		return fmt.Errorf("the API %s needs Scheme, OpenAPI and NewStorage", a.StorageVersion.Group)
 	case !a.Scheme.IsVersionRegistered(a.StorageVersion):
 		return fmt.Errorf("the Scheme of the API %s lacks its StorageVersion, %s", a.StorageVersion.Group, a.StorageVersion.Version)
+	case !a.Scheme.Recognizes(metav1.Unversioned.WithKind("ListOptions")):
+		return fmt.Errorf("the Scheme of the API %s lacks the request options: call metav1.AddToGroupVersion(scheme, metav1.Unversioned)", a.StorageVersion.Group)
 	}
 	return nil
 }
@@ -67,6 +71,7 @@ func builtinAPIs(roles *rbac.Authorizer) []API {
 	} {
 		scheme := runtime.NewScheme()
 		metav1.AddToGroupVersion(scheme, group.Version)
+		metav1.AddToGroupVersion(scheme, metav1.Unversioned)
 		for _, resource := range group.Resources {
 			resource.AddToScheme(scheme, group.Version)
 		}

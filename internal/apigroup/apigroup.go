@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
@@ -17,8 +16,6 @@ import (
 // Protobuf is offered only if the types have it. Clients that prefer it,
 // such as the namespace controller, fail when it is offered and then cannot be encoded.
 func New(scheme *runtime.Scheme, group string, storage map[string]map[string]rest.Storage) *server.APIGroupInfo {
-	// Handlers look for options and discovery types in the nameless group.
-	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	info := server.NewDefaultAPIGroupInfo(group, scheme, runtime.NewParameterCodec(scheme), serializer.NewCodecFactory(scheme))
 	info.VersionedResourcesStorageMap = storage
 	if !HasProtobuf(scheme, group) {

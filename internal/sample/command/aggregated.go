@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apiserver/pkg/server"
@@ -88,7 +87,6 @@ func (o *aggregatedOptions) config() (*server.RecommendedConfig, error) {
 	if err := o.recommended.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
 		return nil, fmt.Errorf("making a serving certificate: %w", err)
 	}
-	metav1.AddToGroupVersion(o.api.Scheme, metav1.Unversioned)
 	c := server.NewRecommendedConfig(serializer.NewCodecFactory(o.api.Scheme))
 	apigroup.SetOpenAPI(&c.Config, "Vestibule sample", []*runtime.Scheme{o.api.Scheme}, o.api.OpenAPI)
 	if err := o.serverRun.ApplyTo(&c.Config); err != nil {

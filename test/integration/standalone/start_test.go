@@ -13,9 +13,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
+	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -37,6 +39,9 @@ func TestBadInputStopsTheStart(t *testing.T) {
 	}
 	args := func(args ...string) vestibuletest.Config { return vestibuletest.Config{Args: args} }
 
+	noOptions := sample.API()
+	noOptions.Scheme = runtime.NewScheme()
+	must(t, samplev1.AddToScheme(noOptions.Scheme))
 	// The rows share a directory, so each shows that the one before let go of it.
 	dir := t.TempDir()
 	for name, row := range map[string]struct {
@@ -57,6 +62,7 @@ func TestBadInputStopsTheStart(t *testing.T) {
 		"invalid CRD":        {crds(bytes.Replace(crd, []byte("storage: true"), []byte("storage: false"), 1)), []string{"widgets.example.com", "storage version"}},
 		"group twice":        {vestibuletest.Config{APIs: []standalone.API{sample.API(), sample.API()}}, []string{`"sample.vestibule.dev" is served twice`}},
 		"incomplete API":     {vestibuletest.Config{APIs: []standalone.API{{}}}, []string{"needs a StorageVersion"}},
+		"incomplete scheme":  {vestibuletest.Config{APIs: []standalone.API{noOptions}}, []string{"sample.vestibule.dev", "metav1.AddToGroupVersion(scheme, metav1.Unversioned)"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			row.config.DataDir = dir
