@@ -51,7 +51,7 @@ func NewAdmissionOptions() *AdmissionOptions {
 		RequiredPlugins:  sets.New[string](),
 		InitializerWait:  30 * time.Second,
 		MaxHeldCreates:   10000,
-		PendingGetStatus: http.StatusAccepted,
+		PendingGetStatus: http.StatusTooEarly,
 		PendingObservers: []string{
 			user.KubeControllerManager,
 			serviceaccount.MakeUsername("kube-system", "generic-garbage-collector"),
@@ -73,11 +73,11 @@ func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.InitializerConfig, "initializer-config", o.InitializerConfig,
 		"A file or folder of InitializerConfigurations. It is reloaded when it changes.")
 	flags.DurationVar(&o.InitializerWait, "initializer-wait", o.InitializerWait,
-		"How long a create is held for its initializers. The creator then gets a 504, and the object goes on.")
+		"How long a create is held for its initializers, unless it asks for a ?timeout. The creator then gets a 504, and the object goes on.")
 	flags.IntVar(&o.MaxHeldCreates, "max-held-creates", o.MaxHeldCreates,
-		"How many creates can be held at once. One more gets a 429, and nothing is stored.")
+		"How many creates can be held at once; the last tenth is kept for users who hold few. One more gets a 429, and nothing is stored.")
 	flags.IntVar(&o.PendingGetStatus, "pending-get-status", o.PendingGetStatus,
-		"The status code for a GET of a pending object: 202, or 425, which every client takes as an error.")
+		"The status code for a GET of a pending object: 425, which every client takes as an error, or 202, which some take for the object.")
 	flags.StringSliceVar(&o.PendingObservers, "pending-observers", o.PendingObservers,
 		"Users who always see pending objects, and may drop their finalizers and owner references.")
 	flags.DurationVar(&o.HostRequestTimeout, "host-request-timeout", o.HostRequestTimeout,
