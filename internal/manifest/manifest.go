@@ -9,7 +9,6 @@ import (
 	"io"
 
 	yamlstream "go.yaml.in/yaml/v2"
-	yamltree "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -26,6 +25,7 @@ func Text(r io.Reader) io.Reader {
 //
 // A repeated key is an error. Apimachinery's stream decoder lets the last one win,
 // which silently drops a whole document when the "---" before the next is missing.
+// So is YAML that is nested too deeply, or whose aliases stand for too much.
 func Documents(r io.Reader) ([][]byte, error) {
 	text, err := io.ReadAll(Text(r))
 	if err != nil {
@@ -34,11 +34,10 @@ func Documents(r io.Reader) ([][]byte, error) {
 	if documents, ok := splitJSON(text); ok {
 		return documents, checkJSONKeys(documents)
 	}
-	documents, err := splitYAML(text)
-	if err != nil {
+	if err := checkYAML(text); err != nil {
 		return nil, err
 	}
-	return documents, checkYAMLKeys(text)
+	return splitYAML(text)
 }
 
 // splitJSON reports whether text is nothing but JSON objects. A YAML parser would refuse several in
@@ -86,39 +85,6 @@ func splitYAML(text []byte) (documents [][]byte, _ error) {
 		}
 		documents = append(documents, document)
 	}
-}
-
-// checkYAMLKeys looks at the syntax tree, since the strict decoder also refuses a key that
-// overrides one merged in with "<<".
-func checkYAMLKeys(text []byte) error {
-	decoder := yamltree.NewDecoder(bytes.NewReader(text))
-	for {
-		var document yamltree.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if err := checkKeys(&document); err != nil {
-			return err
-		}
-	}
-}
-
-func checkKeys(node *yamltree.Node) error {
-	lines := map[string]int{}
-	for i, child := range node.Content {
-		if isKey := node.Kind == yamltree.MappingNode && i%2 == 0; isKey && child.Tag != "!!merge" {
-			if first, repeated := lines[child.Value]; repeated {
-				return fmt.Errorf(`line %d: key %q already set on line %d; remove one, or put "---" between two documents`, child.Line, child.Value, first)
-			}
-			lines[child.Value] = child.Line
-		}
-		if err := checkKeys(child); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Document returns the one document in r as JSON, or nil if r is nil or has none.
