@@ -53,7 +53,7 @@ func TestOrderOfSources(t *testing.T) {
 	host.Put("b", initializers("b "+onAll, "imposed failurePolicy: Ignore, "+onAll))
 	host.Put("a", initializers("a "+onAll))
 	must(t, gates(t, run(t, s), "imposed,file,a,b"))
-	if step, err := s.Policy(t.Context(), workloads.GroupResource(), "imposed.example.com"); err != nil || step.FailurePolicy != "Fail" {
+	if step, err := s.PolicyFor(t.Context(), create(workloads, "prod"), objects, "imposed.example.com"); err != nil || step.FailurePolicy != "Fail" {
 		t.Errorf("a configuration weakened an imposed initializer: %+v, %v", step, err)
 	}
 
@@ -65,8 +65,8 @@ func TestOrderOfSources(t *testing.T) {
 func TestBeforeLoading(t *testing.T) {
 	_, s := withHost(t, hosttest.Faults{}, time.Millisecond, Options{})
 	must(t, refuses(t, s, initialization.CauseConfigurationPending, "not loaded yet"))
-	if _, err := s.Policy(t.Context(), workloads.GroupResource(), "a.example.com"); err == nil {
-		t.Error("Policy answered with the defaults")
+	if _, err := s.PolicyFor(t.Context(), create(workloads, "prod"), objects, "a.example.com"); err == nil {
+		t.Error("PolicyFor answered with the defaults")
 	}
 	if _, err := s.Match(t.Context(), create(workloads, "prod"), objects, false); err != nil {
 		t.Errorf("a resource that cannot be gated had to wait: %v", err)
@@ -162,7 +162,11 @@ func TestInvalidObjectAffectsOnlyWhatItMatches(t *testing.T) {
 				t.Errorf("an unrelated create got %q, %v", names(steps), err)
 			}
 			s.Expect(host.Put("bad", initializers("a failurePolicy: Ignore, "+fault+", "+onWorkloads)))
-			must(t, gates(t, s, "b"))
+			if name == "wrong type" { // That step has no deadline to be skipped at.
+				must(t, gates(t, s, "b"))
+			} else {
+				must(t, gates(t, s, "a,b"))
+			}
 		})
 	}
 }

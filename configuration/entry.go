@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission/plugin/cel"
-	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
-	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/utils/ptr"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
@@ -22,28 +19,27 @@ import (
 
 const defaultTimeoutSeconds = 300
 
-// compiler is built on first use, since most servers have no conditions.
-var compiler = sync.OnceValue(func() cel.Compiler {
-	return cel.NewCompiler(environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()))
-})
-
 // entry is one configured initializer, ready to be matched. It never changes once published.
 type entry struct {
 	step   initialization.Step
 	origin string // where an administrator finds it
+	file   string // its path, if it is in one
 	rules  []admissionregistrationv1.Rule
 
 	namespaceSelector, objectSelector labels.Selector
-	conditions                        matchconditions.Matcher // nil if there are none
+	conditions                        []cel.ConditionEvaluator
 
 	// invalid is what is wrong with the entry. Only the API can supply such an entry,
 	// and it affects only the creates that its rules and selectors match.
 	invalid error
+	// runnable says that the step itself is sound, whatever is wrong with what selects it.
+	runnable bool
 }
 
 // configuration is one InitializerConfiguration, compiled.
 type configuration struct {
-	version string // the resource version, or the file
+	file    string
+	version string
 	entries []*entry
 }
 
@@ -74,17 +70,10 @@ func compile(initializer v1alpha1.Initializer, origin string, path *field.Path) 
 		namespaceSelector: selectorOf(initializer.NamespaceSelector),
 		objectSelector:    selectorOf(initializer.ObjectSelector),
 	}
-	errs := validate(initializer, path)
-	if len(errs) == 0 && len(initializer.MatchConditions) > 0 {
-		results := make([]cel.CompilationResult, len(initializer.MatchConditions))
-		for i, condition := range initializer.MatchConditions {
-			results[i] = compiler().CompileCELExpression(ptr.To(matchconditions.MatchCondition(condition)),
-				cel.OptionalVariableDeclarations{HasAuthorizer: true}, environment.StoredExpressions)
-			if err := results[i].Error; err != nil {
-				errs = append(errs, field.Invalid(path.Child("matchConditions").Index(i).Child("expression"), field.OmitValueType{}, err.Detail))
-			}
-		}
-		e.conditions = matchconditions.NewMatcher(cel.NewCondition(results), &e.step.FailurePolicy, "initializer", "admit", initializer.Name)
+	errs := validateStep(initializer, path)
+	e.runnable = len(errs) == 0
+	if errs = append(errs, validateSelection(initializer, path)...); len(errs) == 0 {
+		e.conditions, errs = compileConditions(initializer.MatchConditions, path.Child("matchConditions"))
 	}
 	if len(errs) > 0 {
 		e.invalid = errs.ToAggregate()

@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/configuration"
 )
@@ -19,9 +20,10 @@ func Example() {
 	defer stop()
 	go store.Run(ctx)
 
-	workloads := schema.GroupResource{Group: "sample.vestibule.dev", Resource: "workloads"}
+	workloads := schema.GroupVersionResource{Group: "sample.vestibule.dev", Version: "v1", Resource: "workloads"}
+	create := admission.NewAttributesRecord(nil, nil, workloads.GroupVersion().WithKind("Workload"), "default", "web", workloads, "", admission.Create, nil, false, nil)
 	for _, name := range []string{"scan.example.com", "unknown.example.com"} {
-		step, err := store.Policy(ctx, workloads, name)
+		step, err := store.PolicyFor(ctx, create, nil, name)
 		fmt.Println(step.Name, step.TimeoutSeconds, step.FailurePolicy, err)
 	}
 	// Output:

@@ -3,6 +3,8 @@ package configuration
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,22 +28,25 @@ var extensions = []string{".yaml", ".yml", ".json"}
 // fileSource follows a file or a folder.
 type fileSource struct {
 	path    string
-	good    []file // what is in force
-	seen    []file // what was parsed last, good or bad
-	failure string // the last fault reported, so that a poll does not repeat it
+	good    []file   // what last loaded whole
+	entries []*entry // of good
+	seen    []file   // what was parsed last, good or bad
+	failure string   // the last fault reported, so that a poll does not repeat it
+	history history
 }
 
 func newFileSource(path string) (*fileSource, []*entry, error) {
-	files, err := readFiles(path)
+	s := &fileSource{path: filepath.Clean(path), history: history{}}
+	files, err := s.read()
 	if err != nil {
 		return nil, nil, err
 	}
-	entries, err := parseFiles(files)
-	if err != nil {
+	if s.entries, err = parseFiles(files); err != nil {
 		return nil, nil, err
 	}
+	s.good, s.seen = files, files
 	recordLoad(sourceFiles, nil)
-	return &fileSource{path: filepath.Clean(path), good: files, seen: files}, entries, nil
+	return s, s.entries, nil
 }
 
 func (s *fileSource) run(ctx context.Context, publish func([]*entry)) {
@@ -55,11 +60,16 @@ func (s *fileSource) run(ctx context.Context, publish func([]*entry)) {
 		s.seen = files
 		var entries []*entry
 		if err == nil {
-			entries, err = s.parse(files)
+			entries, err = parseFiles(files)
+		}
+		if err == nil {
+			if err = checkWhole(s.good, files, s.entries, entries); err != nil {
+				publish(withAdditions(s.entries, entries))
+			}
 		}
 		switch {
 		case err == nil:
-			s.good, s.failure = files, ""
+			s.good, s.entries, s.failure = files, entries, ""
 			publish(entries)
 			recordLoad(sourceFiles, nil)
 			logger.Info("Reloaded the initializer configuration", "files", pathsOf(files))
@@ -77,7 +87,7 @@ func (s *fileSource) run(ctx context.Context, publish func([]*entry)) {
 func (s *fileSource) readSettled(ctx context.Context) ([]file, error) {
 	previous, previousErr := s.seen, error(nil)
 	for {
-		files, err := readFiles(s.path)
+		files, err := s.read()
 		if slices.Equal(files, previous) && (err == nil) == (previousErr == nil) {
 			return files, err
 		}
@@ -90,61 +100,64 @@ func (s *fileSource) readSettled(ctx context.Context) ([]file, error) {
 	}
 }
 
-func (s *fileSource) parse(files []file) ([]*entry, error) {
-	for _, f := range files {
-		// "generate > file" and a full disk both leave a file empty, and must not open the gate.
-		if f.content == "" && slices.ContainsFunc(s.good, func(old file) bool { return old.path == f.path && old.content != "" }) {
-			return nil, fmt.Errorf("%s has become empty; to configure nothing, leave a comment in it", f.path)
-		}
+// read reads the file, or the configuration files directly in the folder. The result is nil only with an error.
+func (s *fileSource) read() ([]file, error) {
+	paths, err := filesAt(s.path)
+	if err != nil {
+		return nil, err
 	}
-	return parseFiles(files)
+	files := make([]file, len(paths))
+	for i, path := range paths {
+		content, info, err := readFile(path)
+		if err != nil {
+			return nil, err
+		}
+		files[i] = s.history.note(path, content, info)
+	}
+	maps.DeleteFunc(s.history, func(path string, _ sighting) bool { return !slices.Contains(paths, path) })
+	return files, nil
 }
 
-// readFiles reads path, or the configuration files directly in it. The result is nil only with an error.
-func readFiles(path string) ([]file, error) {
+func filesAt(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
 	if !info.IsDir() {
-		f, err := readFile(filepath.Clean(path))
-		if err != nil {
-			return nil, err
-		}
-		return []file{f}, nil
+		return []string{path}, nil
 	}
 	children, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
 	}
-	files := []file{}
+	var paths, others []string
 	for _, child := range children {
-		// Hidden names are editors' lock files and the inner workings of a mounted ConfigMap.
-		name := child.Name()
-		if child.IsDir() || strings.HasPrefix(name, ".") || !slices.Contains(extensions, strings.ToLower(filepath.Ext(name))) {
-			continue
+		switch name := child.Name(); {
+		case strings.HasPrefix(name, "."): // editors' lock files, and the inner workings of a mounted ConfigMap
+		case child.IsDir() || !slices.Contains(extensions, strings.ToLower(filepath.Ext(name))):
+			others = append(others, name)
+		default:
+			paths = append(paths, filepath.Join(path, name))
 		}
-		f, err := readFile(filepath.Join(path, name))
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, f)
 	}
-	return files, nil
+	if len(paths) == 0 {
+		return nil, fmt.Errorf(`%s has no .yaml, .yml or .json file among %q; to configure nothing, add one whose %s has "initializers: []"`, path, others, kind)
+	}
+	return paths, nil
 }
 
-func readFile(path string) (file, error) {
+func readFile(path string) (string, fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return file{}, err
+		return "", nil, err
 	case !info.Mode().IsRegular():
-		return file{}, fmt.Errorf("%s is not a regular file, so it could not be reloaded", path)
+		return "", nil, fmt.Errorf("%s is not a regular file, so it could not be reloaded", path)
 	case info.Size() > maxFileBytes:
-		return file{}, fmt.Errorf("%s is larger than %d MiB; split it over the files of a folder", path, maxFileBytes>>20)
+		return "", nil, fmt.Errorf("%s is larger than %d MiB; split it over the files of a folder", path, maxFileBytes>>20)
 	}
 	content, err := os.ReadFile(path)
-	return file{path: path, content: string(content)}, err
+	return string(content), info, err
 }
 
 func pathsOf(files []file) []string {

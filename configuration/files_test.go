@@ -55,17 +55,18 @@ func TestMountedConfigMap(t *testing.T) {
 	}
 }
 
+func filesLoaded(want float64) func() error {
+	return func() error {
+		got, err := testutil.GetGaugeMetricValue(lastLoadSuccessful.WithLabelValues(sourceFiles))
+		if err == nil && got != want {
+			return fmt.Errorf("the gauge is %v, want %v", got, want)
+		}
+		return err
+	}
+}
+
 // This test reads a metric of the process, so it is not parallel.
 func TestBadReloadKeepsTheLastGoodOne(t *testing.T) {
-	reported := func(want float64) func() error {
-		return func() error {
-			got, err := testutil.GetGaugeMetricValue(lastLoadSuccessful.WithLabelValues(sourceFiles))
-			if err == nil && got != want {
-				return fmt.Errorf("the gauge is %v, want %v", got, want)
-			}
-			return err
-		}
-	}
 	for name, spoil := range map[string]func(path string) error{
 		"malformed": func(path string) error { return os.WriteFile(path, []byte("initializers: ["), 0o600) },
 		"truncated": func(path string) error { return os.Truncate(path, 0) },
@@ -76,12 +77,12 @@ func TestBadReloadKeepsTheLastGoodOne(t *testing.T) {
 			path := write(t, filepath.Join(t.TempDir(), "config", "c.yaml"), good)
 			s := run(t, newStore(t, Options{Path: path}))
 			must(t, func() error { return spoil(path) })
-			hosttest.Eventually(t, reported(0))
+			hosttest.Eventually(t, filesLoaded(0))
 			must(t, gates(t, s, "a"))
 
 			write(t, path, good)
-			hosttest.Eventually(t, reported(1))
-			write(t, path, "# nothing\n")
+			hosttest.Eventually(t, filesLoaded(1))
+			write(t, path, noSteps)
 			hosttest.Eventually(t, gates(t, s, ""))
 		})
 	}

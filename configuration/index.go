@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 )
@@ -58,6 +59,16 @@ func covers(rule admissionregistrationv1.Rule, resource schema.GroupResource) bo
 		return false
 	}
 	return slices.Contains(rule.Resources, resource.Resource) || slices.Contains(rule.Resources, wildcard) && !skippedByWildcards(resource)
+}
+
+func inScope(rule admissionregistrationv1.Rule, namespaced bool) bool {
+	switch ptr.Deref(rule.Scope, admissionregistrationv1.AllScopes) {
+	case admissionregistrationv1.NamespacedScope:
+		return namespaced
+	case admissionregistrationv1.ClusterScope:
+		return !namespaced
+	}
+	return true
 }
 
 func listed(items []string, item string) bool {

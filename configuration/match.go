@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/object"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
@@ -36,27 +37,7 @@ func (s *Store) Match(ctx context.Context, a admission.Attributes, o admission.O
 	if len(candidates) == 0 {
 		return nil, nil
 	}
-
-	r := request{Store: s, attributes: a, objects: o, stored: stored}
-	var steps []initialization.Step
-	for _, c := range candidates {
-		if slices.ContainsFunc(steps, func(step initialization.Step) bool { return step.Name == c.step.Name }) {
-			continue
-		}
-		matches, err := r.matches(ctx, c)
-		switch {
-		case err != nil:
-			return nil, err
-		case !matches:
-			continue
-		case !stored:
-			return nil, r.refuse(c, errors.New("a rule names this resource, but the server does not store it where it could be hidden; remove the rule"))
-		case len(steps) == initialization.MaxSteps:
-			return nil, r.refuse(c, fmt.Errorf("more than %d initializers match this object; narrow their rules", initialization.MaxSteps))
-		}
-		steps = append(steps, c.newStep())
-	}
-	return steps, nil
+	return s.newRequest(a, o, stored).steps(ctx, candidates)
 }
 
 // Policy returns the step for an initializer that a client has named: the first configured under
@@ -86,48 +67,103 @@ type request struct {
 	objects    admission.ObjectInterfaces
 	stored     bool
 	converted  []*admission.VersionedAttributes
+	budget     int64 // what conditions may still cost
 }
 
-func (r *request) matches(ctx context.Context, c candidate) (bool, error) {
-	if !slices.ContainsFunc(c.covering, r.selectedBy) {
-		return false, nil
-	}
-	if matches, err := (&object.Matcher{}).MatchObjectSelector(c.entry, r.attributes); err != nil {
-		return false, err
-	} else if !matches {
-		return false, nil
-	}
-	if !c.namespaceSelector.Empty() {
-		if r.namespaces == nil {
-			return false, r.refuse(c, errors.New("it has a namespaceSelector, but this server cannot read namespaces"))
-		}
-		if matches, err := r.namespaces.MatchNamespaceSelector(c.entry, r.attributes); err != nil {
-			return false, err
-		} else if !matches {
-			return false, nil
-		}
-	}
+func (s *Store) newRequest(a admission.Attributes, o admission.ObjectInterfaces, stored bool) *request {
+	return &request{Store: s, attributes: a, objects: o, stored: stored, budget: conditionBudget}
+}
 
+// outcome is whether an entry matches a create.
+type outcome int
+
+const (
+	missed outcome = iota
+	matched
+	// undecided is a broken condition under Ignore. The step is added, since a creator can break one at will.
+	undecided
+)
+
+func (r *request) steps(ctx context.Context, candidates []candidate) ([]initialization.Step, error) {
+	var steps []initialization.Step
+	var outcomes []outcome
+	for _, c := range candidates {
+		earlier := slices.IndexFunc(steps, func(step initialization.Step) bool { return step.Name == c.step.Name })
+		if earlier >= 0 && outcomes[earlier] == matched {
+			continue
+		}
+		result, err := r.match(ctx, c)
+		switch {
+		case err != nil:
+			return nil, err
+		case result == missed:
+		case earlier >= 0: // Either entry may be the one that applies.
+			steps[earlier], outcomes[earlier] = strictest(steps[earlier], c.newStep()), result
+		case !r.stored:
+			return nil, r.refuse(c, errors.New("a rule names this resource, but the server does not store it where it could be hidden; remove the rule"))
+		case len(steps) == initialization.MaxSteps:
+			return nil, r.refuse(c, fmt.Errorf("more than %d initializers match this object; narrow their rules", initialization.MaxSteps))
+		default:
+			steps, outcomes = append(steps, c.newStep()), append(outcomes, result)
+		}
+	}
+	return steps, nil
+}
+
+func (r *request) match(ctx context.Context, c candidate) (outcome, error) {
+	if selected, err := r.selected(c); !selected {
+		return missed, err
+	}
 	switch {
-	case c.invalid != nil && c.step.FailurePolicy == admissionregistrationv1.Ignore:
-		return false, nil
 	case c.invalid != nil:
-		return false, r.refuse(c, c.invalid)
-	case c.conditions == nil:
-		return true, nil
+		return r.broken(c, c.invalid)
+	case len(c.conditions) == 0:
+		return matched, nil
 	}
 	versioned, err := r.convert(r.kindFor(c))
 	if err != nil {
-		return false, apierrors.NewInternalError(err)
+		return missed, apierrors.NewInternalError(err)
 	}
-	result := c.conditions.Match(ctx, versioned, nil, r.authorizer)
-	if ctx.Err() != nil { // an interrupted condition is neither a denial nor a reason to skip the step
-		return false, apierrors.NewTimeoutError("the request ended while its initializers were being matched", 0)
+	// Without a policy, the matcher returns every error.
+	result := matchconditions.NewMatcher(budgeted{c.conditions, &r.budget}, nil, "initializer", "admit", c.step.Name).Match(ctx, versioned, nil, r.authorizer)
+	switch {
+	case ctx.Err() != nil: // an interrupted condition is neither a denial nor a reason to skip the step
+		return missed, apierrors.NewTimeoutError("the request ended while its initializers were being matched", 0)
+	case result.Error != nil:
+		return r.broken(c, fmt.Errorf("matchConditions: %w", result.Error))
+	case result.Matches:
+		return matched, nil
 	}
-	if result.Error != nil {
-		return false, r.refuse(c, fmt.Errorf("matchConditions: %w", result.Error))
+	return missed, nil
+}
+
+// broken applies the failure policy of an entry that cannot tell whether it matches.
+func (r *request) broken(c candidate, reason error) (outcome, error) {
+	switch {
+	case c.step.FailurePolicy != admissionregistrationv1.Ignore:
+		return missed, r.refuse(c, reason)
+	case c.runnable:
+		return undecided, nil
 	}
-	return result.Matches, nil
+	return missed, nil
+}
+
+// selected reports whether the entry's rules and selectors match.
+func (r *request) selected(c candidate) (bool, error) {
+	if !slices.ContainsFunc(c.covering, r.selectedBy) {
+		return false, nil
+	}
+	matches, err := (&object.Matcher{}).MatchObjectSelector(c.entry, r.attributes)
+	if err == nil && matches && !c.namespaceSelector.Empty() {
+		if r.namespaces == nil {
+			return false, r.refuse(c, errors.New("it has a namespaceSelector, but this server cannot read namespaces"))
+		}
+		matches, err = r.namespaces.MatchNamespaceSelector(c.entry, r.attributes)
+	}
+	if err != nil {
+		return false, err
+	}
+	return matches, nil
 }
 
 // selectedBy decides what the index cannot, for a rule that covers the resource.
@@ -138,15 +174,7 @@ func (r *request) selectedBy(rule admissionregistrationv1.Rule) bool {
 	}
 	// The attributes of a Namespace carry its own name as their namespace.
 	namespaced := r.attributes.GetNamespace() != "" && resource != corev1.Resource("namespaces")
-	switch {
-	case rule.Scope == nil:
-		return true
-	case *rule.Scope == admissionregistrationv1.NamespacedScope:
-		return namespaced
-	case *rule.Scope == admissionregistrationv1.ClusterScope:
-		return !namespaced
-	}
-	return true
+	return inScope(rule, namespaced)
 }
 
 // kindFor returns the version that c's conditions were written for: the request's if a rule

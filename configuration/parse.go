@@ -23,6 +23,8 @@ const (
 type file struct {
 	path    string
 	content string
+	// rewritten says that the content was seen to change in place, so that it may be only the start of what is being written.
+	rewritten bool
 }
 
 // parseFiles returns the entries of all files in order, or the first fault with its file's name.
@@ -41,8 +43,17 @@ func parseFiles(files []file) ([]*entry, error) {
 				return nil, fmt.Errorf("%s: %w", f.path, err)
 			}
 		}
+		if len(documents) == 0 || !listsSteps(documents[len(documents)-1]) {
+			return nil, fmt.Errorf(`%s: it ends before a list of initializers, as after a failed write; to configure nothing, give an %s "initializers: []"`, f.path, kind)
+		}
 	}
 	return inOrder(byName), nil
+}
+
+// listsSteps reports whether a document has its list, be it an empty one.
+func listsSteps(document []byte) bool {
+	var lists struct{ Initializers, Items []json.RawMessage }
+	return json.Unmarshal(document, &lists) == nil && (lists.Initializers != nil || lists.Items != nil)
 }
 
 func parseDocument(document []byte, path string, into map[string]configuration) error {
@@ -65,13 +76,16 @@ func parseDocument(document []byte, path string, into map[string]configuration) 
 		return field.Required(field.NewPath("metadata", "name"), "it decides the order")
 	}
 	if other, taken := into[c.Name]; taken {
-		return fmt.Errorf("the name %q is already used in %s", c.Name, other.version)
+		return fmt.Errorf("the name %q is already used in %s", c.Name, other.file)
 	}
 	if len(c.Initializers) > maxInitializers {
 		return field.TooMany(field.NewPath("initializers"), len(c.Initializers), maxInitializers)
 	}
 	entries := compileAll(c, " in the server's files")
-	into[c.Name] = configuration{version: path, entries: entries}
+	for _, e := range entries {
+		e.file = path
+	}
+	into[c.Name] = configuration{file: path, entries: entries}
 	return faults(entries)
 }
 

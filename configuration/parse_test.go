@@ -72,7 +72,7 @@ func TestBadFiles(t *testing.T) {
 		"want an object":                                "- a\n",
 		"line 2":                                        "a:\n\tb: c\n",
 	} {
-		_, err := parseFiles([]file{{"some.yaml", content}})
+		_, err := parseFiles([]file{{path: "some.yaml", content: content}})
 		if err == nil || !strings.HasPrefix(err.Error(), "some.yaml: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want the file's name and %q", err, want)
 		}
@@ -89,7 +89,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(string(content))
 	}
 	f.Fuzz(func(t *testing.T, content string) {
-		entries, err := parseFiles([]file{{"some.yaml", content}})
+		entries, err := parseFiles([]file{{path: "some.yaml", content: content}})
 		if err != nil && !strings.HasPrefix(err.Error(), "some.yaml: ") {
 			t.Fatalf("the error does not name the file: %v", err)
 		}

@@ -119,7 +119,7 @@ func (s *Store) Check(*http.Request) error {
 }
 
 // Expect tells the store that this very server has stored a create, update or delete of an
-// InitializerConfiguration at resourceVersion. Later calls of Match and Policy take that write into account.
+// InitializerConfiguration at resourceVersion. Later calls of Match and PolicyFor take that write into account.
 func (s *Store) Expect(resourceVersion uint64) {
 	if s.api == nil {
 		return

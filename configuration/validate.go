@@ -30,21 +30,28 @@ var (
 	resourcePattern = regexp.MustCompile(`^(\*|[-a-z0-9]+)$`)
 )
 
-func validate(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
+// validateStep checks the fields that are copied to an object.
+func validateStep(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if len(in.Name) > validation.LabelValueMaxLength {
 		errs = append(errs, field.TooLong(path.Child("name"), in.Name, validation.LabelValueMaxLength))
 	} else if !namePattern.MatchString(in.Name) {
 		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "must be a lower-case domain of three or more segments, such as scan.example.com"))
 	}
-	if len(in.Rules) == 0 {
-		errs = append(errs, field.Required(path.Child("rules"), "an initializer without rules would never run"))
-	}
 	if t := in.TimeoutSeconds; t != nil && (*t < 1 || *t > maxTimeoutSeconds) {
 		errs = append(errs, field.Invalid(path.Child("timeoutSeconds"), *t, validation.InclusiveRangeError(1, maxTimeoutSeconds)))
 	}
 	if in.FailurePolicy != "" {
 		errs = append(errs, oneOf(in.FailurePolicy, path.Child("failurePolicy"), admissionregistrationv1.Fail, admissionregistrationv1.Ignore)...)
+	}
+	return append(errs, each(in.Subjects, maxSubjects, path.Child("subjects"), validateSubject)...)
+}
+
+// validateSelection checks the fields that say which objects wait.
+func validateSelection(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if len(in.Rules) == 0 {
+		errs = append(errs, field.Required(path.Child("rules"), "an initializer without rules would never run"))
 	}
 	conditionNames := sets.New[string]()
 	return slices.Concat(errs,
@@ -58,7 +65,6 @@ func validate(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 			conditionNames.Insert(c.Name)
 			return slices.Concat(required(c.Name, path.Child("name")), required(c.Expression, path.Child("expression")))
 		}),
-		each(in.Subjects, maxSubjects, path.Child("subjects"), validateSubject),
 	)
 }
 

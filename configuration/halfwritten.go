@@ -1,0 +1,94 @@
+package configuration
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vestibule/vestibule/internal/manifest"
+)
+
+// The first half of a YAML file is often valid, and reads just as if someone had deleted the rest.
+// No pause tells the two apart, since a writer can stall or die. So a file takes something away
+// only if it came all at once, by a rename, or if it shows where it ends.
+
+// ending matches YAML's end marker, an empty list of steps, and a document that is in braces.
+var ending = regexp.MustCompile(`(\n\.\.\.|\ninitializers: *\[\]|^\s*\{(?s:.*)\})\s*$`)
+
+// history holds the last sighting of each path.
+type history map[string]sighting
+
+type sighting struct {
+	file
+	info fs.FileInfo
+}
+
+func (h history) note(path, content string, info fs.FileInfo) file {
+	f := file{path: path, content: content}
+	if last, ok := h[path]; ok && os.SameFile(last.info, info) {
+		f.rewritten = last.rewritten || last.content != content
+	}
+	h[path] = sighting{f, info}
+	return f
+}
+
+// checkWhole refuses a reload in which a file that may be half-written takes something away.
+func checkWhole(oldFiles, newFiles []file, oldEntries, newEntries []*entry) error {
+	for _, old := range oldFiles {
+		i := slices.IndexFunc(newFiles, func(f file) bool { return f.path == old.path })
+		if i < 0 || !newFiles[i].rewritten || strings.HasPrefix(newFiles[i].content, old.content) {
+			continue
+		}
+		const advice = `as if it were half-written; if it is whole, end it with the line "...", or rename a copy over it`
+		if lost, cut := strings.CutPrefix(old.content, newFiles[i].content); cut && strings.TrimSpace(lost) != "" {
+			return fmt.Errorf("%s has lost its end, %s", old.path, advice)
+		}
+		if showsItsEnd(newFiles[i]) {
+			continue
+		}
+		for _, e := range oldEntries {
+			if e.file == old.path && !slices.ContainsFunc(newEntries, e.isKeptBy) {
+				return fmt.Errorf("%s has lost initializer %q, or its subjects or a resource, %s", old.path, e.step.Name, advice)
+			}
+		}
+	}
+	return nil
+}
+
+func showsItsEnd(f file) bool {
+	text, err := io.ReadAll(manifest.Text(strings.NewReader(f.content)))
+	return err == nil && ending.Match(text)
+}
+
+// isKeptBy reports whether next is the same step, for all the same resources, and has not been opened to everyone.
+func (e *entry) isKeptBy(next *entry) bool {
+	if next.step.Name != e.step.Name || len(next.step.Subjects) == 0 && len(e.step.Subjects) > 0 {
+		return false
+	}
+	for _, rule := range e.rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				if !slices.ContainsFunc(next.rules, func(r admissionregistrationv1.Rule) bool {
+					return covers(r, schema.GroupResource{Group: group, Resource: resource})
+				}) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+// withAdditions returns old, followed by those of next that have new names.
+func withAdditions(old, next []*entry) []*entry {
+	return slices.Concat(old, slices.DeleteFunc(slices.Clone(next), func(e *entry) bool {
+		return slices.ContainsFunc(old, func(known *entry) bool { return known.step.Name == e.step.Name })
+	}))
+}
