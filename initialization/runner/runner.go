@@ -23,7 +23,10 @@ import (
 //
 // ctx ends at the step's deadline, when the object is deleted, when another copy
 // has answered, and when the runner stops. obj comes without the pending label
-// and annotation, and without managedFields.
+// and annotation, clean-up finalizers and managedFields.
+//
+// Where status is a subresource, an edit of it is stored just before the rest, and
+// needs the verb update on that subresource. A repeated call may find it there.
 type Func[T any] func(ctx context.Context, req *Request, obj *T) error
 
 // Request says which object a [Func] has, and whose it is.
@@ -87,12 +90,21 @@ func WithConcurrency(limit int) Option {
 	return Option{func(spec *engine.Spec) { spec.Concurrency = limit }}
 }
 
-// WithCleanUp calls cleanUp for an object that the initializer succeeded on, but that then
-// fails or is deleted instead of being revealed. It gets the object with the initializer's
-// edits, and its own are dropped. It may be called more than once, and an error is retried
-// for 5 minutes.
+// WithCleanUp calls cleanUp for an object whose step began, but that is not revealed with the
+// step's work: it fails or is deleted, in this step or a later one, or the step is skipped.
+//
+// The work may be whole, half done or not begun, and obj may lack the initializer's edits, so
+// find what to undo by [Request.UID]. cleanUp's own edits are dropped. It may be called more
+// than once, and an error is retried for 5 minutes.
 func WithCleanUp[T any](cleanUp Func[T]) Option {
 	return Option{func(spec *engine.Spec) { spec.CleanUp = untyped(cleanUp) }}
+}
+
+// WithHandOver leaves a revealed object to the operator that owns finalizer. The write that
+// finishes the step adds it, so the object is never visible without it. If the object is never
+// revealed, the runner removes it after the clean-up. It needs [WithCleanUp].
+func WithHandOver(finalizer string) Option {
+	return Option{func(spec *engine.Spec) { spec.HandOver = &finalizer }}
 }
 
 // Run runs the initializers until ctx ends, and returns nil once their functions have returned.

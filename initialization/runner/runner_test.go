@@ -30,6 +30,9 @@ func TestRunRefusesBadArguments(t *testing.T) {
 		{`group "apps/v1"`, []*runner.Initializer{runner.New(name, schema.GroupVersionResource{Group: "apps/v1", Version: "v1", Resource: "deployments"}, setOwner)}},
 		{"no function", []*runner.Initializer{runner.New[corev1.ConfigMap](name, configMaps, nil)}},
 		{"at least 1", []*runner.Initializer{runner.New(name, configMaps, setOwner, runner.WithConcurrency(0))}},
+		{"no clean-up", []*runner.Initializer{runner.New(name, configMaps, setOwner, runner.WithHandOver("example.com/x"))}},
+		{"operator's finalizer", []*runner.Initializer{runner.New(name, configMaps, setOwner, runner.WithCleanUp(setOwner), runner.WithHandOver(""))}},
+		{"operator's finalizer", []*runner.Initializer{runner.New(name, configMaps, setOwner, runner.WithCleanUp(setOwner), runner.WithHandOver("cleanup.vestibule.dev/x"))}},
 		{"given twice", []*runner.Initializer{runner.New(name, configMaps, setOwner), runner.New(name, configMaps.GroupResource().WithVersion("v2"), setOwner)}},
 		{"configuration is nil", []*runner.Initializer{runner.New(name, configMaps, setOwner)}},
 	} {

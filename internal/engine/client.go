@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,8 +60,22 @@ func (c *client) get(ctx context.Context, o *object) (*object, error) {
 	return parse(raw)
 }
 
-func (c *client) put(ctx context.Context, o *object, manager string, body []byte) ([]byte, error) {
-	return c.do(ctx, c.rest.Put().Param("fieldManager", manager).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body), o)
+// writeMode's zero value is an ordinary update.
+type writeMode struct {
+	subresource string
+	// strict has the server refuse a field that it would drop.
+	strict bool
+}
+
+func (c *client) put(ctx context.Context, o *object, manager string, mode writeMode, body []byte) ([]byte, error) {
+	request := c.rest.Put().Param("fieldManager", manager).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
+	if mode.subresource != "" {
+		request.SubResource(mode.subresource)
+	}
+	if mode.strict {
+		request.Param("fieldValidation", metav1.FieldValidationStrict)
+	}
+	return c.do(ctx, request, o)
 }
 
 func (c *client) patch(ctx context.Context, o *object, manager string, kind types.PatchType, body []byte) ([]byte, error) {

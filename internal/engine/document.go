@@ -98,7 +98,7 @@ func (f fields) addToList(key string, items []string) (err error) {
 }
 
 // compose returns the body of a write that replaces base, and no other version or object,
-// with content and the labels, annotations and finalizers of extra.
+// with content and the labels, annotations and finalizers of extra. It keeps base's clean-up finalizers.
 func compose(base *object, content []byte, extra *metav1.ObjectMeta) ([]byte, error) {
 	doc, err := split(content)
 	if err != nil {
@@ -109,7 +109,7 @@ func compose(base *object, content []byte, extra *metav1.ObjectMeta) ([]byte, er
 	err = errors.Join(
 		doc.metadata.addToMap("labels", extra.Labels),
 		doc.metadata.addToMap("annotations", extra.Annotations),
-		doc.metadata.addToList("finalizers", extra.Finalizers),
+		doc.metadata.addToList("finalizers", slices.Concat(base.cleanupFinalizers(), extra.Finalizers)),
 	)
 	return doc.join(), err
 }

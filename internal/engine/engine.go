@@ -40,10 +40,12 @@ func (r *Rejection) Unwrap() error { return r.Reason }
 
 // Spec describes an initializer of one resource.
 type Spec struct {
-	Name        string
-	Resource    schema.GroupVersionResource
-	Initialize  Func
-	CleanUp     Func // optional
+	Name       string
+	Resource   schema.GroupVersionResource
+	Initialize Func
+	CleanUp    Func // optional
+	// HandOver is a finalizer that the object has from the end of the step on, and loses only to a clean-up. It is optional.
+	HandOver    *string
 	Concurrency int
 }
 
@@ -95,6 +97,11 @@ func (s Spec) validate() error {
 		return errors.New("it has no function")
 	case s.Concurrency < 1:
 		return fmt.Errorf("its concurrency is %d: give at least 1", s.Concurrency)
+	case s.HandOver == nil:
+	case s.CleanUp == nil:
+		return errors.New("it hands over to a finalizer, but has no clean-up for the objects that are never revealed")
+	case len(validation.IsQualifiedName(*s.HandOver)) > 0 || !strings.Contains(*s.HandOver, "/") || isCleanupFinalizer(*s.HandOver):
+		return fmt.Errorf("it hands over to %q: give your operator's finalizer, such as example.com/release-address", *s.HandOver)
 	}
 	return nil
 }

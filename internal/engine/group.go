@@ -39,7 +39,7 @@ type task struct {
 	// answered holds the tokens that need no more work, which the informer may not have heard yet.
 	answered []string
 	retry    retry
-	// unrecorded holds the work that no stored finalizer stands for.
+	// unrecorded holds the clean-up of each member that was called, and whose answer is not stored.
 	unrecorded map[*member]*cleanup
 }
 
@@ -74,7 +74,10 @@ func (g *group) start(ctx context.Context) {
 	seen := func(o *object) {
 		w, err := asWaiting(o)
 		if err != nil {
-			logger.Error(err, "Leaving an object alone", "object", klog.KObj(o))
+			logger.Error(oneLine(err), "Leaving an object alone", "object", o.logRef())
+		}
+		if w == nil {
+			g.noteSkip(o)
 		}
 		g.observe(o.UID, w)
 	}
@@ -117,6 +120,17 @@ func (g *group) observe(uid types.UID, w *waiting) {
 	default:
 	}
 	g.schedule(t)
+}
+
+// noteSkip remembers that a step has expired. Once the object is revealed, nothing in it says so.
+func (g *group) noteSkip(o *object) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t := g.tasks[o.UID]; t != nil {
+		for m, work := range t.unrecorded {
+			work.skipped = work.skipped || o.skips(m.Name)
+		}
+	}
 }
 
 // update edits a task, and then does whatever has become due.

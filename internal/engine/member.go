@@ -55,12 +55,12 @@ func (m *member) finalizer() string { return initialization.CleanupFinalizerPref
 // invoke calls fn and then, however fn ends, done. Calls for one object never overlap,
 // so a clean-up cannot overtake the work that it undoes.
 func (m *member) invoke(ctx context.Context, fn Func, call Call, content []byte, done func([]byte, error)) {
-	logger := klog.LoggerWithValues(klog.FromContext(ctx), "initializer", m.Name, "object", klog.KRef(call.Namespace, call.Name))
+	logger := klog.LoggerWithValues(klog.FromContext(ctx), "initializer", m.Name, "object", logRef(call.Namespace, call.Name))
 	var edited []byte
 	var err error
 	defer func() {
 		if r := recover(); r != nil {
-			logger.Error(fmt.Errorf("%v", r), "Initializer panicked", "stack", string(debug.Stack()))
+			logger.Error(oneLine(fmt.Errorf("%v", r)), "Initializer panicked", "stack", string(debug.Stack()))
 		}
 		done(edited, err)
 	}()

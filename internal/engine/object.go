@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,22 +53,36 @@ func (o *object) call(state *initialization.State) Call {
 	return Call{Namespace: o.Namespace, Name: o.Name, UID: o.UID, Creator: *state.Creator.DeepCopy()}
 }
 
-// content returns the JSON that a function gets: without the pending state, which the engine owns,
+// content returns the JSON that a function gets: without the pending state and the clean-up finalizers, which the engine owns,
 // and without managedFields, which is often most of an object and which a write may leave out.
 // Labels and annotations are always there, so that a function can assign to them.
 func (o *object) content() ([]byte, error) {
-	doc, err := split(o.raw)
+	doc, err := o.document()
 	if err != nil {
 		return nil, err
 	}
-	o.strip(doc)
 	return doc.join(), nil
 }
 
-func (o *object) strip(doc document) {
+// document is content, opened.
+func (o *object) document() (document, error) {
+	doc, err := split(o.raw)
+	if err != nil {
+		return doc, err
+	}
 	delete(doc.metadata, "managedFields")
 	doc.metadata.setMap("labels", without(o.Labels, initialization.Label))
 	doc.metadata.setMap("annotations", without(o.Annotations, initialization.Annotation))
+	delete(doc.metadata, "finalizers")
+	return doc, doc.metadata.addToList("finalizers", slices.DeleteFunc(slices.Clone(o.Finalizers), isCleanupFinalizer))
+}
+
+func (o *object) cleanupFinalizers() []string {
+	return slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return !isCleanupFinalizer(f) })
+}
+
+func isCleanupFinalizer(finalizer string) bool {
+	return strings.HasPrefix(finalizer, initialization.CleanupFinalizerPrefix)
 }
 
 func without(values map[string]string, key string) map[string]string {
@@ -75,6 +90,13 @@ func without(values map[string]string, key string) map[string]string {
 	maps.Copy(rest, values)
 	delete(rest, key)
 	return rest
+}
+
+// skips reports whether the named step has timed out under Ignore, so that the object goes on without its work.
+func (o *object) skips(name string) bool {
+	state, _ := initialization.Read(o)
+	return state != nil && (state.Expired && state.Head() == name ||
+		slices.ContainsFunc(state.Done, func(step initialization.DoneStep) bool { return step.Skipped && step.Name == name }))
 }
 
 // waiting is an object that an initializer can still answer for.
@@ -105,11 +127,10 @@ func (w *waiting) sameInput(other *waiting) bool {
 	}
 	var docs [2]document
 	for i, o := range []*object{w.object, other.object} {
-		doc, err := split(o.raw)
+		doc, err := o.document()
 		if err != nil {
 			return false
 		}
-		o.strip(doc)
 		delete(doc.metadata, "resourceVersion")
 		delete(doc.metadata, "generation") // some kinds count a change of annotations
 		docs[i] = doc

@@ -27,6 +27,7 @@ func TestSameInput(t *testing.T) {
 		{`"labels":{`, `"labels":{"a":"b",`, false},
 		{`"annotations":{`, `"annotations":{"a":"b",`, false},
 		{`["kept"]`, `[]`, false},
+		{`["kept"]`, `["kept","cleanup.vestibule.dev/a.example.com"]`, true},
 		{`"u"`, `"v"`, false},
 		{`t1`, `t2`, false},
 		{`b.example.com`, `c.example.com`, false},

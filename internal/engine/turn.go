@@ -69,6 +69,9 @@ func (t *turn) take(ctx context.Context) {
 }
 
 func (t *turn) run(ctx context.Context) error {
+	if err := t.begin(ctx); err != nil {
+		return err
+	}
 	content, err := t.base.content()
 	if err != nil {
 		return err
@@ -77,6 +80,9 @@ func (t *turn) run(ctx context.Context) error {
 		result, err := t.call(ctx, content, deadline)
 		if err != nil {
 			return err
+		}
+		if result.err == nil {
+			result.err = checkNamespaceEdit(t.group.client.resource.GroupResource(), content, result.content)
 		}
 		if result.err != nil {
 			return t.fail(ctx, result.err)
@@ -105,13 +111,14 @@ func (t *turn) fail(ctx context.Context, cause error) error {
 }
 
 // takeOnNext adds the next step to the turn, if that can start now and share the write.
+// One with a clean-up cannot: its finalizer must be stored first.
 func (t *turn) takeOnNext() bool {
 	state := t.base.state
 	if t.group.writes == SeparateWrites || len(t.members) == len(state.Pending) || time.Until(state.Deadline) < shareMargin {
 		return false
 	}
 	m := t.group.members[state.Pending[len(t.members)].Name]
-	if m == nil || !m.turns.tryAcquire() {
+	if m == nil || m.CleanUp != nil || !m.turns.tryAcquire() {
 		return false
 	}
 	t.members = append(t.members, m)
@@ -170,18 +177,24 @@ func (t *turn) start(ctx context.Context, content []byte, progress *mailbox) <-c
 	call := base.call(base.state)
 	call.Progress = progress.write
 	done := make(chan outcome, 1)
-	g.update(task, func() { task.calls++ })
+	initialize := m.Initialize
+	if m.CleanUp != nil {
+		initialize = g.cleaners[m].traced(initialize)
+	}
+	g.update(task, func() {
+		task.calls++
+		if m.CleanUp != nil {
+			if task.unrecorded == nil {
+				task.unrecorded = map[*member]*cleanup{}
+			}
+			if task.unrecorded[m] == nil {
+				task.unrecorded[m] = &cleanup{object: base.object, unrecorded: true}
+			}
+		}
+	})
 	g.running.Go(func() {
-		m.invoke(ctx, m.Initialize, call, content, func(edited []byte, err error) {
-			g.update(task, func() {
-				task.calls--
-				if err == nil && m.CleanUp != nil {
-					if task.unrecorded == nil {
-						task.unrecorded = map[*member]*cleanup{}
-					}
-					task.unrecorded[m] = &cleanup{object: base.object, content: edited}
-				}
-			})
+		m.invoke(ctx, initialize, call, content, func(edited []byte, err error) {
+			g.update(task, func() { task.calls-- })
 			done <- outcome{edited, err}
 		})
 	})
@@ -193,7 +206,7 @@ func (t *turn) timedOut(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return errOver
 	}
-	klog.FromContext(ctx).Info("Initializer ran out of time", "initializer", t.members[len(t.members)-1].Name, "object", klog.KObj(t.base))
+	klog.FromContext(ctx).Info("Initializer ran out of time", "initializer", t.members[len(t.members)-1].Name, "object", t.base.logRef())
 	if err := t.flush(ctx); err != nil {
 		return err
 	}

@@ -22,6 +22,44 @@ import (
 // errRefused wraps the server's reason for not taking an answer.
 var errRefused = errors.New("the server refused the initializer's write")
 
+// begin stores the head's clean-up finalizer, so that the clean-up runs however the call ends, and even if this program does.
+func (t *turn) begin(ctx context.Context) error {
+	m := t.members[0]
+	if m.CleanUp == nil || slices.Contains(t.base.Finalizers, m.finalizer()) {
+		return nil
+	}
+	content, err := t.base.content()
+	if err != nil {
+		return err
+	}
+	err = t.amend(ctx, m.Name, writeMode{}, content, []string{m.finalizer()})
+	if errors.Is(err, errRefused) {
+		// The function may want to reject the object. Without the call, a step under Ignore would let it in.
+		klog.FromContext(ctx).Error(oneLine(err), "Without its finalizer, only this process can clean up", "initializer", m.Name, "object", t.base.logRef())
+		return nil
+	}
+	return err
+}
+
+// amend writes content and finalizers, and stays at the step.
+func (t *turn) amend(ctx context.Context, manager string, mode writeMode, content []byte, finalizers []string) error {
+	stamp, err := t.base.stamp(t.base.answer(0))
+	if err != nil {
+		return err
+	}
+	stamp.Finalizers = finalizers
+	stored, err := t.put(ctx, manager, mode, content, stamp)
+	if err != nil {
+		return err
+	}
+	next := parseWaiting(stored)
+	if !t.base.sameStep(next) {
+		return errOver
+	}
+	t.base = next
+	return nil
+}
+
 // flush stores the results. If their shared write is refused, it stores them
 // one by one, so that the object stops at the step that is to blame.
 func (t *turn) flush(ctx context.Context) error {
@@ -50,16 +88,26 @@ func (t *turn) complete(ctx context.Context, steps int) error {
 		if m.CleanUp != nil {
 			stamp.Finalizers = append(stamp.Finalizers, m.finalizer())
 		}
+		if m.HandOver != nil {
+			stamp.Finalizers = append(stamp.Finalizers, *m.HandOver)
+		}
 	}
 	manager := plaintext.Cut(strings.Join(names, ","), metav1validation.FieldManagerMaxLength)
-	stored, err := t.put(ctx, manager, t.results[steps-1], stamp)
+	mode, err := t.storeStatus(ctx, manager, t.results[steps-1])
+	if err != nil {
+		return err
+	}
+	stored, err := t.put(ctx, manager, mode, t.results[steps-1], stamp)
 	if err != nil {
 		return err
 	}
 	t.group.update(t.task, func() {
 		t.task.answered = append(t.task.answered, t.base.state.Token)
 		for _, m := range finished {
-			delete(t.task.unrecorded, m)
+			if m.CleanUp != nil {
+				delete(t.task.unrecorded, m)
+				t.group.cleaners[m].traces.Delete(t.task.uid)
+			}
 			m.turns.release()
 		}
 	})
@@ -89,23 +137,23 @@ func (t *turn) reject(ctx context.Context, reason error) error {
 	if err != nil {
 		return err
 	}
-	_, err = t.put(ctx, name, content, stamp)
+	_, err = t.put(ctx, name, writeMode{}, content, stamp)
 	return err
 }
 
 // put writes an answer. It outlasts outages, and conflicts that leave the answer valid, without another call of the function.
-func (t *turn) put(ctx context.Context, manager string, content []byte, stamp *metav1.ObjectMeta) ([]byte, error) {
+func (t *turn) put(ctx context.Context, manager string, mode writeMode, content []byte, stamp *metav1.ObjectMeta) ([]byte, error) {
 	for failures := 1; ; {
 		body, err := compose(t.base.object, content, stamp)
 		if err != nil {
 			return nil, err
 		}
-		stored, err := t.group.client.put(ctx, t.base.object, manager, body)
+		stored, err := t.group.client.put(ctx, t.base.object, manager, mode, body)
 		if err == nil {
 			return stored, nil
 		}
 		if apierrors.HasStatusCause(err, initialization.CauseDenied) {
-			klog.FromContext(ctx).Info("The finished object was denied", "initializer", manager, "object", klog.KObj(t.base), "reason", err)
+			klog.FromContext(ctx).Info("The finished object was denied", "initializer", manager, "object", t.base.logRef(), "reason", oneLine(err))
 			return nil, errOver
 		}
 		if !isOutage(err) {
@@ -168,7 +216,7 @@ func (t *turn) waitOut(ctx context.Context, outage error, pause time.Duration) e
 }
 
 func (t *turn) reportFailure(ctx context.Context, err error) {
-	klog.FromContext(ctx).Error(err, "Initializer will retry", "initializer", t.base.state.Head(), "object", klog.KObj(t.base))
+	klog.FromContext(ctx).Error(oneLine(err), "Initializer will retry", "initializer", t.base.state.Head(), "object", t.base.logRef())
 	t.report(ctx, "retrying: "+err.Error())
 }
 
@@ -182,7 +230,7 @@ func (t *turn) report(ctx context.Context, message string) {
 	stored, err := t.patchState(ctx, state)
 	if err != nil {
 		if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			klog.FromContext(ctx).Error(err, "Could not report progress", "initializer", t.base.state.Head(), "object", klog.KObj(t.base))
+			klog.FromContext(ctx).Error(oneLine(err), "Could not report progress", "initializer", t.base.state.Head(), "object", t.base.logRef())
 		}
 		return
 	}

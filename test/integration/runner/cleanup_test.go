@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestCleanUpAfterALaterRejection(t *testing.T) {
 		})))
 	s.wantFailed(s.create(), initialization.CauseRejected)
 	s.waitUntilGone()
-	s.wantCleaned("a saw +a")
+	s.wantCleaned("a saw +a", "b saw +a")
 }
 
 func TestCleanUpByACopyThatStartsAfterTheFailure(t *testing.T) {
@@ -86,6 +87,31 @@ func TestCleanUpOfWorkThatEndedAfterTheDelete(t *testing.T) {
 	s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 	s.wantFailed(replied, initialization.CauseDeleted)
 	s.wantCleaned("a saw +a")
+}
+
+func TestHandOver(t *testing.T) {
+	const operator = "example.com/operator"
+	start := func(t *testing.T, later function) *scene {
+		s := newScene(t)
+		s.gate(s.a, s.b)
+		s.run(server.Admin(), s.initializer(s.a, nil, runner.WithCleanUp(s.cleanUp(s.a)), runner.WithHandOver(operator)), s.initializer(s.b, later))
+		return s
+	}
+	t.Run("at the reveal", func(t *testing.T) {
+		s := start(t, nil)
+		r := receive(t, s.create())
+		s.must(r.err)
+		if !slices.Equal(r.obj.Finalizers, []string{operator}) {
+			t.Errorf("the object appeared with the finalizers %q", r.obj.Finalizers)
+		}
+		s.wantCleaned()
+	})
+	t.Run("is called off by a failure", func(t *testing.T) {
+		s := start(t, reject)
+		s.wantFailed(s.create(), initialization.CauseRejected)
+		s.waitUntilGone()
+		s.wantCleaned("a saw +a")
+	})
 }
 
 func TestNoCleanUpOfARevealedObject(t *testing.T) {

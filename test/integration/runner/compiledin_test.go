@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
@@ -40,7 +41,7 @@ func TestAdjacentStepsShareOneWrite(t *testing.T) {
 	s.wantCalls("first", "second", "a", "third")
 	mu.Lock()
 	defer mu.Unlock()
-	if diff := cmp.Diff([]string{"+first+second", "+first+second+a", "+first+second+a+third"}, slices.Compact(writes)); diff != "" {
+	if diff := cmp.Diff([]string{"", "+first+second", "+first+second+a", "+first+second+a+third"}, slices.Compact(writes)); diff != "" {
 		t.Errorf("writes (-want +got):\n%s", diff)
 	}
 }
@@ -129,7 +130,7 @@ func TestRejectionBySharedStepCarriesItsName(t *testing.T) {
 	s.compiledIn = map[string]function{third: reject}
 	s.wantFailed(s.create(), initialization.CauseRejected, third, "not wanted")
 	s.waitUntilGone()
-	s.wantCleaned("first saw +first+second", "second saw +first+second")
+	s.wantCleaned("first saw +first+second")
 	s.wantCalls("first", "second", "third")
 }
 
@@ -154,8 +155,21 @@ func TestDeniedSharedWriteIsCleanedUp(t *testing.T) {
 	s.gate(first, second)
 	s.validate = denySigned
 	s.wantFailed(s.create(), initialization.CauseDenied, "no signatures")
-	s.wantCleaned("first saw +first", "second saw +first+second")
+	s.wantCleaned("first saw +first")
 	s.wantCalls("first", "second")
+}
+
+func TestStepWithCleanUpWaitsForItsFinalizer(t *testing.T) {
+	s := newScene(t)
+	s.gate(second, first)
+	s.compiledIn = map[string]function{first: func(ctx context.Context, req *runner.Request, obj *corev1.ConfigMap) error {
+		stored, err := s.optedIn.Get(ctx, req.Name, metav1.GetOptions{})
+		if err == nil && len(stored.Finalizers) == 0 {
+			return runner.Reject(errors.New("called without a finalizer"))
+		}
+		return errors.Join(err, sign(first)(ctx, req, obj))
+	}}
+	s.wantRevealed(s.create(), "+second+first")
 }
 
 // BenchmarkThreeSteps measures held creates, 32 at once, with the server in the same process.

@@ -52,13 +52,17 @@ func sceneOf(name string) *scene {
 
 func compileIn(o *options.AdmissionOptions) {
 	for _, name := range []string{first, second, third} {
+		var hooks []runner.Option
+		if name == first { // A step with a clean-up shares a write only with later ones.
+			hooks = append(hooks, runner.WithCleanUp(func(ctx context.Context, req *runner.Request, obj *corev1.ConfigMap) error {
+				return sceneOf(req.Name).cleanUp(name)(ctx, req, obj)
+			}))
+		}
 		o.AddInitializer(runner.New(name, configMaps,
 			func(ctx context.Context, req *runner.Request, obj *corev1.ConfigMap) error {
 				return sceneOf(req.Name).counted(name, sceneOf(req.Name).compiledIn[name])(ctx, req, obj)
-			},
-			runner.WithCleanUp(func(ctx context.Context, req *runner.Request, obj *corev1.ConfigMap) error {
-				return sceneOf(req.Name).cleanUp(name)(ctx, req, obj)
-			})))
+			}, hooks...))
+		o.AddInitializer(runner.New(name, namespaces, addCondition(name)))
 	}
 	o.ImposeInitializer(runner.New(imposed, configMaps, sign(imposed)), v1alpha1.Initializer{
 		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"imposed": "true"}},
