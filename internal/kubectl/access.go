@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -99,16 +98,12 @@ func (a *access) findings(t target, step initialization.Step) (findings []string
 
 // getToDescribe falls back on the caller's own credentials if the user named with --as
 // may not get the object: an initializer that has no role at all must be diagnosed too.
-func (c *cluster) getToDescribe(ctx context.Context, t target) (*metav1.PartialObjectMetadata, error) {
-	obj, err := c.get(ctx, t)
+func (c *cluster) getToDescribe(ctx context.Context, t target) (summary, content, error) {
+	s, shown, err := inspect(ctx, c.config, t)
 	if !apierrors.IsForbidden(err) || c.config.Impersonate.UserName == "" {
-		return obj, err
+		return s, shown, err
 	}
-	own := initialization.OptIn(c.config)
+	own := rest.CopyConfig(c.config)
 	own.Impersonate = rest.ImpersonationConfig{}
-	reader, err := metadata.NewForConfig(own)
-	if err != nil {
-		return nil, err
-	}
-	return t.in(reader).Get(ctx, t.name, metav1.GetOptions{})
+	return inspect(ctx, own, t)
 }

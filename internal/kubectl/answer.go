@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/vestibule/vestibule/initialization"
 )
@@ -18,11 +20,12 @@ import (
 // answerOptions are those of approve and reject.
 type answerOptions struct {
 	*program
-	step, dryRun string
+	step, digest, dryRun string
 }
 
 func (o *answerOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&o.step, "step", "", "Do nothing unless it is this initializer's turn")
+	cmd.Flags().StringVar(&o.digest, "digest", "", "Do nothing unless the object, its content and its step are those for which describe printed this digest")
 	cmd.Flags().StringVar(&o.dryRun, "dry-run", "none", `"none", or "server" to have the server check the answer and store nothing`)
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	completeFlag(cmd, "step", o.completion(completeStep))
@@ -36,6 +39,9 @@ func (o *answerOptions) validate(cmd *cobra.Command, _ []string) error {
 	if cmd.Flags().Changed("step") && o.step == "" { // an unset shell variable must not lift the guard
 		return errors.New("--step is empty: give an initializer's name")
 	}
+	if cmd.Flags().Changed("digest") && o.digest == "" {
+		return errors.New("--digest is empty: give the one that describe printed")
+	}
 	return nil
 }
 
@@ -44,7 +50,7 @@ func (p *program) approveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "approve TYPE/NAME",
 		Short:   "Finish the step that an object waits for",
-		Example: "  kubectl vestibule approve workload/web --step=approval.example.com",
+		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule approve workload/web --digest=DIGEST",
 		PreRunE: o.validate,
 	}
 	o.addFlags(cmd)
@@ -90,15 +96,23 @@ func (p *program) rejectCommand() *cobra.Command {
 	})
 }
 
-// answer edits the state for the step at the head, and writes only that. The
-// token in it ties the answer to this step of this object, so a conflict is
-// never retried: the answer would go to a step that the user has not seen.
+// answer tries again after a conflict only if there is a digest to check.
+// Otherwise the answer could go to a step that the user has not seen.
 func (o *answerOptions) answer(ctx context.Context, c *cluster, t target, edit func(metav1.Object, string) error) (step string, after summary, err error) {
-	obj, err := c.get(ctx, t)
+	err = retry.OnError(retry.DefaultRetry, func(err error) bool { return o.digest != "" && apierrors.IsConflict(err) }, func() (err error) {
+		step, after, err = o.answerOnce(ctx, c, t, edit)
+		return err
+	})
+	return step, after, err
+}
+
+// answerOnce edits the state for the step at the head, and writes only that. The token in it
+// ties the answer to this step of this object, and the resource version to this content.
+func (o *answerOptions) answerOnce(ctx context.Context, c *cluster, t target, edit func(metav1.Object, string) error) (step string, after summary, err error) {
+	before, shown, err := inspect(ctx, c.config, t)
 	if err != nil {
 		return "", after, err
 	}
-	before := summarize(t.resource, obj)
 	switch step = before.Initializer; {
 	case before.Phase == phaseRevealed:
 		return "", after, fmt.Errorf("%s is not pending", t)
@@ -107,12 +121,18 @@ func (o *answerOptions) answer(ctx context.Context, c *cluster, t target, edit f
 	case o.step != "" && o.step != step:
 		return "", after, fmt.Errorf("%s waits for %s, not %s; nothing was changed", t, step, o.step)
 	}
+	if o.digest != "" && o.digest != shown.Digest {
+		return "", after, fmt.Errorf("%s does not match --digest: it was replaced or edited, or is at another step; nothing was changed, so describe it again", t)
+	}
+	obj := before.object
 	if err := edit(obj, step); err != nil {
 		return "", after, err
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {
-		Annotations: map[string]string{initialization.Annotation: obj.Annotations[initialization.Annotation]},
-	}})
+	written := metav1.ObjectMeta{Annotations: map[string]string{initialization.Annotation: obj.Annotations[initialization.Annotation]}}
+	if o.digest != "" {
+		written.ResourceVersion = obj.ResourceVersion
+	}
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": written})
 	if err != nil {
 		return "", after, err
 	}

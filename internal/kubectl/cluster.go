@@ -1,14 +1,18 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -50,6 +54,13 @@ func (p *program) connect() (c *cluster, err error) {
 	return c, err
 }
 
+// restClient returns a client for requests that [resource.address] directs. It does not see pending objects.
+func (c *cluster) restClient(warnings rest.WarningHandler) (*rest.RESTClient, error) {
+	config := dynamic.ConfigFor(c.config)
+	config.GroupVersion, config.WarningHandler = nil, warnings
+	return rest.UnversionedRESTClientFor(config)
+}
+
 // resource is a type of object, in one namespace or, if that is empty, in all or none.
 type resource struct {
 	schema.GroupVersionResource
@@ -64,6 +75,14 @@ func (r resource) String() string {
 
 func (r resource) in(client metadata.Interface) metadata.ResourceInterface {
 	return client.Resource(r.GroupVersionResource).Namespace(r.namespace)
+}
+
+func (r resource) address(req *rest.Request) *rest.Request {
+	prefix := path.Join("/apis", r.Group, r.Version)
+	if r.Group == "" {
+		prefix = path.Join("/api", r.Version)
+	}
+	return req.AbsPath(prefix).NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.Resource)
 }
 
 func resourceOf(mapping *meta.RESTMapping, namespace string) resource {
@@ -117,6 +136,20 @@ func (c *cluster) target(args []string) (target, error) {
 	resourceType, name, _ := splitTarget(args)
 	r, err := c.resource(resourceType)
 	return target{r, name}, err
+}
+
+// targetOf returns the object that a manifest is for.
+func (c *cluster) targetOf(obj *unstructured.Unstructured) (target, error) {
+	kind := obj.GroupVersionKind()
+	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return target{}, err
+	}
+	t := target{resourceOf(mapping, cmp.Or(obj.GetNamespace(), c.namespace)), obj.GetName()}
+	if c.explicitNamespace && t.namespace != "" && t.namespace != c.namespace {
+		return target{}, fmt.Errorf("its namespace is %q, but --namespace is %q", t.namespace, c.namespace)
+	}
+	return t, nil
 }
 
 func (c *cluster) get(ctx context.Context, t target) (*metav1.PartialObjectMetadata, error) {

@@ -70,7 +70,7 @@ func (p *program) command() *cobra.Command {
 		Short: "See what waits for initializers, and act on it",
 		Long: `See what waits for initializers, and act on it.
 
-Exit codes: 0 success; 1 error; 2 the object failed, or would be refused; 3 wait timed out.`,
+Exit codes: 0 success; 1 error; 2 the object failed or is refused; 3 it is still pending.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl vestibule"},
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -83,7 +83,7 @@ Exit codes: 0 success; 1 error; 2 the object failed, or would be refused; 3 wait
 	})
 	p.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&p.format, "output", "o", "Output format: json or yaml")
-	root.AddCommand(p.pendingCommand(), p.describeCommand(), p.approveCommand(), p.rejectCommand(), p.waitCommand(), p.explainCommand())
+	root.AddCommand(p.pendingCommand(), p.describeCommand(), p.approveCommand(), p.rejectCommand(), p.applyCommand(), p.waitCommand(), p.explainCommand())
 	completeFlag(root, "output", cobra.FixedCompletions([]string{formatJSON, formatYAML}, cobra.ShellCompDirectiveNoFileComp))
 	completeFlag(root, "namespace", p.completion(completeNamespaces))
 	completeFlag(root, "context", p.completeContexts)

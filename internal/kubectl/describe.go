@@ -16,28 +16,30 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
-// description is a summary, and whether the user could move the object on.
+// description is a summary, the content, and whether the user could move the object on.
 type description struct {
 	summary
 	Access *access `json:"access,omitempty"`
+	content
 }
 
 func (p *program) describeCommand() *cobra.Command {
 	return p.objectCommand(&cobra.Command{
 		Use:   "describe TYPE/NAME",
-		Short: "Show an object's steps, and what holds it up",
-		Long: `Show an object's steps: done, running and to come.
+		Short: "Show an object's steps and content, and what holds it up",
+		Long: `Show a pending object's steps: done, running and to come. Then show its content,
+with a digest that binds approve or reject to what you have read.
 
 It also checks whether you may take the running step. To check an initializer's
 access instead, add --as with the user that it runs as. If that user may not get
 the object, it is read with your own credentials.`,
 		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule describe workload/web --as=system:serviceaccount:security:scanner",
 	}, func(ctx context.Context, c *cluster, t target) error {
-		obj, err := c.getToDescribe(ctx, t)
+		s, shown, err := c.getToDescribe(ctx, t)
 		if err != nil {
 			return notFound(err)
 		}
-		d := description{summary: summarize(t.resource, obj)}
+		d := description{summary: s, content: shown}
 		if d.Phase == phasePending {
 			if d.Access, err = c.access(ctx, t, d.State.Pending[0]); err != nil {
 				printLine(p.ErrOut, "Warning: cannot check your access: %v", err)
@@ -72,7 +74,10 @@ func (d description) print(w io.Writer, now time.Time) error {
 	for _, finding := range d.diagnose(now) {
 		printRow(table, "  "+finding)
 	}
-	return table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return d.content.print(w)
 }
 
 func (d description) printSteps(w io.Writer, now time.Time) {

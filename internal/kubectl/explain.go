@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/explain/explanation"
@@ -36,8 +33,7 @@ Exits with 2 if any object would be refused.`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return p.explain(cmd.Context(), files) },
 	}
-	cmd.Flags().StringSliceVarP(&files, "filename", "f", nil, `A file or folder of manifests, or "-" for standard input`)
-	completeFlag(cmd, "filename", cobra.FixedCompletions([]string{"json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt))
+	addFilenameFlag(cmd, &files)
 	return cmd
 }
 
@@ -76,21 +72,14 @@ func (p *program) explain(ctx context.Context, files []string) error {
 }
 
 func (c *cluster) dryRun(ctx context.Context, obj *unstructured.Unstructured) (*report, error) {
-	kind := obj.GroupVersionKind()
-	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	t, err := c.targetOf(obj)
 	if err != nil {
 		return nil, err
 	}
-	t := target{resourceOf(mapping, cmp.Or(obj.GetNamespace(), c.namespace)), obj.GetName()}
-	if c.explicitNamespace && t.namespace != "" && t.namespace != c.namespace {
-		return nil, fmt.Errorf("its namespace is %q, but --namespace is %q", t.namespace, c.namespace)
-	}
-	r := &report{APIVersion: obj.GetAPIVersion(), Kind: kind.Kind, Namespace: t.namespace, Name: cmp.Or(t.name, obj.GetGenerateName()), Operation: "create"}
+	r := &report{APIVersion: obj.GetAPIVersion(), Kind: t.kind, Namespace: t.namespace, Name: cmp.Or(t.name, obj.GetGenerateName()), Operation: "create"}
 	r.target = target{t.resource, r.Name}
 
-	config := dynamic.ConfigFor(c.config)
-	config.GroupVersion, config.WarningHandler = nil, r
-	client, err := rest.UnversionedRESTClientFor(config)
+	client, err := c.restClient(r)
 	if err != nil {
 		return nil, err
 	}
@@ -100,15 +89,11 @@ func (c *cluster) dryRun(ctx context.Context, obj *unstructured.Unstructured) (*
 		r.Operation = "update"
 		req = client.Patch(types.ApplyYAMLPatchType).Name(t.name).Param("force", "true")
 	}
-	prefix := path.Join("/apis", t.Group, t.Version)
-	if t.Group == "" {
-		prefix = path.Join("/api", t.Version)
-	}
 	manifest, err := obj.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	result := req.AbsPath(prefix).NamespaceIfScoped(t.namespace, t.namespace != "").Resource(t.Resource).
+	result := t.address(req).
 		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "kubectl").Param("fieldValidation", metav1.FieldValidationStrict).
 		SetHeader("Accept", explanation.MediaType+","+runtime.ContentTypeJSON).Body(manifest).Do(ctx)
 	return r, r.read(result.Raw())

@@ -2,6 +2,7 @@ package kubectl
 
 import (
 	"context"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,10 +30,20 @@ func (c *cluster) follow(ctx context.Context, l listing, report func(change)) er
 		if err := c.watch(ctx, l, f.observe); !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 			return err
 		}
-		if l = c.list(ctx, l.resource, l.options); l.err != nil {
+		if l = c.listPatiently(ctx, l.resource, l.options); l.err != nil {
 			return l.err
 		}
 		f.replace(l.list.Items)
+	}
+}
+
+// listPatiently outlasts an outage, as a watch does.
+func (c *cluster) listPatiently(ctx context.Context, r resource, options metav1.ListOptions) listing {
+	for {
+		if l := c.list(ctx, r, options); !isOutage(l.err) || ctx.Err() != nil {
+			return l
+		}
+		pause(ctx, time.Second)
 	}
 }
 

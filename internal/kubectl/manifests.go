@@ -9,12 +9,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vestibule/vestibule/internal/manifest"
 )
+
+func addFilenameFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringSliceVarP(files, "filename", "f", nil, `A file or folder of manifests, or "-" for standard input`)
+	completeFlag(cmd, "filename", cobra.FixedCompletions([]string{"json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt))
+}
 
 // readObjects returns the objects in files, in folders and, for "-", in stdin.
 func readObjects(paths []string, stdin io.Reader) ([]*unstructured.Unstructured, error) {

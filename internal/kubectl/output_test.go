@@ -11,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -47,7 +48,7 @@ func secondOfThree(t *testing.T, edit func(*initialization.State)) summary {
 
 func TestTimeline(t *testing.T) {
 	var out strings.Builder
-	d := description{secondOfThree(t, func(*initialization.State) {}), &access{User: "bob", Subject: true, MissingVerbs: []string{"initialize"}}}
+	d := description{secondOfThree(t, func(*initialization.State) {}), &access{User: "bob", Subject: true, MissingVerbs: []string{"initialize"}}, content{}}
 	if err := d.print(&out, now); err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +87,8 @@ func TestNoControlCodeIsPrinted(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if err := (description{s, &access{User: codes}}).print(out, now); err != nil {
+		shown := content{Object: &unstructured.Unstructured{Object: map[string]any{codes: codes, "lines": "a\n\tb\n"}}}
+		if err := (description{s, &access{User: codes}, shown}).print(out, now); err != nil {
 			t.Fatal(err)
 		}
 		(&progress{w: out}).show(s, now)

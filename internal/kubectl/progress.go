@@ -24,6 +24,8 @@ type progress struct {
 	// width is 0 unless w is a terminal.
 	width int
 	last  string
+	// prefix names the object, where several share w.
+	prefix string
 }
 
 func newProgress(w io.Writer) *progress {
@@ -35,7 +37,10 @@ func newProgress(w io.Writer) *progress {
 }
 
 func (p *progress) show(s summary, now time.Time) {
-	line := strings.TrimSuffix(fmt.Sprintf("Waiting for %s (time left: %s): %s", s.step(), s.timeLeft(now), s.Message), ": ")
+	if s.State == nil {
+		return // nothing is known of it yet
+	}
+	line := p.prefix + strings.TrimSuffix(fmt.Sprintf("Waiting for %s (time left: %s): %s", s.step(), s.timeLeft(now), s.Message), ": ")
 	if p.width >= minTerminalWidth {
 		// A line that wraps could not be erased. No character is wider than its bytes are many.
 		_, _ = fmt.Fprint(p.w, eraseLine, plaintext.Cut(line, p.width-1))

@@ -43,6 +43,8 @@ type summary struct {
 	State      *initialization.State `json:"state,omitempty"`
 
 	target target
+	// object is what was summarized.
+	object *metav1.PartialObjectMetadata
 }
 
 func summarize(r resource, obj *metav1.PartialObjectMetadata) summary {
@@ -50,7 +52,7 @@ func summarize(r resource, obj *metav1.PartialObjectMetadata) summary {
 	s := summary{
 		APIVersion: r.GroupVersion().String(), Kind: r.kind, Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID,
 		Created: obj.CreationTimestamp, Initializer: obj.Labels[initialization.Label], Finalizers: obj.Finalizers,
-		target: target{r, obj.Name},
+		target: target{r, obj.Name}, object: obj,
 	}
 	state, err := initialization.Read(obj)
 	switch {

@@ -51,16 +51,26 @@ Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --tim
 
 // wait returns the object once it is no longer pending, or as it is at the timeout.
 func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.Duration) (summary, error) {
-	l := c.list(ctx, t.resource, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", t.name).String()})
+	l := c.list(ctx, t.resource, t.alone())
 	if l.err != nil {
 		return summary{}, l.err
 	}
 	if len(l.list.Items) == 0 {
 		return summary{}, notFound(apierrors.NewNotFound(t.GroupResource(), t.name))
 	}
-	current := summarize(t.resource, &l.list.Items[0])
-
 	ctx, cancel := watchtools.ContextWithOptionalTimeout(ctx, timeout)
+	defer cancel()
+	return p.await(ctx, c, l, summarize(t.resource, &l.list.Items[0]), newProgress(p.ErrOut))
+}
+
+// alone selects the target.
+func (t target) alone() metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", t.name).String()}
+}
+
+// await follows current, the one object of a listing, until it is no longer pending or ctx's deadline has come.
+func (p *program) await(ctx context.Context, c *cluster, l listing, current summary, progress *progress) (summary, error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes, ended := make(chan change), make(chan error, 1)
 	go func() {
@@ -71,7 +81,6 @@ func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.D
 			}
 		})
 	}()
-	progress := newProgress(p.ErrOut)
 	defer progress.clear()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
@@ -79,8 +88,13 @@ func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.D
 		progress.show(current, p.clock.Now())
 		select {
 		case ch := <-changes:
-			if current = ch.summary; ch.left {
+			switch {
+			case ch.UID != current.UID:
 				current = current.removed()
+			case ch.left:
+				current = ch.removed()
+			default:
+				current = ch.summary
 			}
 		case err := <-ended:
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {

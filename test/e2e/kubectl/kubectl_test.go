@@ -71,6 +71,8 @@ func runMainCommands(s shell) {
 	setUp(s)
 	s.run("approval", testApproval)
 	s.run("rejection", testRejection)
+	s.run("digest", testBoundApproval)
+	s.run("apply", testApplyWithinTheHold)
 	s.run("explain", testExplain)
 	s.run("troubleshooting", testTroubleshooting)
 }

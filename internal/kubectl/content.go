@@ -1,0 +1,82 @@
+package kubectl
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+)
+
+// content is what an approver judges. It is empty unless the object is pending.
+type content struct {
+	// Object lacks whatever a progress report changes.
+	Object *unstructured.Unstructured `json:"object,omitempty"`
+	// Digest stands for Object, which has the UID, and for the running step.
+	Digest string `json:"digest,omitempty"`
+}
+
+// inspect reads an object whole, pending or not.
+func inspect(ctx context.Context, config *rest.Config, t target) (summary, content, error) {
+	client, err := dynamic.NewForConfig(initialization.OptIn(config))
+	if err != nil {
+		return summary{}, content{}, err
+	}
+	obj, err := client.Resource(t.GroupVersionResource).Namespace(t.namespace).Get(ctx, t.name, metav1.GetOptions{})
+	if err != nil {
+		return summary{}, content{}, err
+	}
+	partial := &metav1.PartialObjectMetadata{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, partial); err != nil {
+		return summary{}, content{}, err
+	}
+	s := summarize(t.resource, partial)
+	if s.Phase != phasePending {
+		return s, content{}, nil
+	}
+	c, err := contentOf(obj, s.Initializer)
+	return s, c, err
+}
+
+func contentOf(obj *unstructured.Unstructured, step string) (content, error) {
+	obj = obj.DeepCopy()
+	rules.Marks{}.Stamp(obj)
+	obj.SetManagedFields(nil)
+	obj.SetResourceVersion("")
+	obj.SetGeneration(0)
+	finalizers := slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return strings.HasPrefix(f, initialization.CleanupFinalizerPrefix) })
+	if len(finalizers) == 0 {
+		finalizers = nil
+	}
+	obj.SetFinalizers(finalizers)
+	encoded, err := json.Marshal(obj.Object) // it sorts the keys
+	sum := sha256.Sum256(append(encoded, step...))
+	return content{obj, hex.EncodeToString(sum[:16])}, err
+}
+
+func (c content) print(w io.Writer) error {
+	if c.Object == nil {
+		return nil
+	}
+	var text strings.Builder
+	if err := printData(&text, formatYAML, c.Object); err != nil {
+		return err
+	}
+	printLine(w, "Content:")
+	for line := range strings.Lines(strings.TrimPrefix(text.String(), "---\n")) {
+		printLine(w, "  %s", strings.TrimSuffix(line, "\n"))
+	}
+	printLine(w, "To answer for this content and no other, give approve or reject --digest=%s", c.Digest)
+	return nil
+}

@@ -1,0 +1,137 @@
+package kubectl
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+const (
+	// clientSideManager owns what "kubectl apply" sets without --server-side.
+	clientSideManager = "kubectl-client-side-apply"
+	// maxRetries is client-go's.
+	maxRetries = 10
+)
+
+// send applies a manifest, and sets a.last to the object that holds it: a visible one, or a pending one.
+func (o *applyOptions) send(ctx context.Context, c *cluster, a *application) error {
+	obj, err := o.patch(ctx, c, a)
+	if err == nil {
+		obj, err = o.takeOver(ctx, c, a, obj)
+	}
+	if err == nil {
+		a.last = summarize(a.resource, obj)
+		return a.last.err()
+	}
+	if stub := heldObject(err, a.target); stub != nil {
+		a.last = summary{UID: stub.UID, Phase: phasePending, Initializer: stub.Labels[initialization.Label], target: a.target, object: stub}
+		return nil
+	}
+	switch {
+	case hasFailed(err):
+		return refusedf("%s failed: %w", a.target, err)
+	case isOutage(err) || apierrors.IsUnauthorized(err):
+		return fmt.Errorf("applying %s: %w", a.target, err)
+	case apierrors.HasStatusCause(err, initialization.CauseUninitialized):
+		return refusedf("%s was not applied, because an earlier one is pending; wait for that or delete it: %w", a.target, err)
+	}
+	return refusedf("%s was refused: %w", a.target, err)
+}
+
+// patch does not opt in to pending objects, which would let it edit one behind the steps that are done.
+// Nor does it let client-go repeat a held create: after the reveal that is an update, and undoes the initializers' edits.
+func (o *applyOptions) patch(ctx context.Context, c *cluster, a *application) (*metav1.PartialObjectMetadata, error) {
+	client, err := c.restClient(c.config.WarningHandler)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := a.manifest.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	for retries := 0; ; retries++ {
+		result := a.address(client.Patch(types.ApplyYAMLPatchType)).Name(a.name).MaxRetries(0).
+			Param("fieldManager", o.fieldManager).Param("force", strconv.FormatBool(o.force)).Param("fieldValidation", metav1.FieldValidationStrict).
+			Body(manifest).Do(ctx)
+		err := result.Error()
+		if err == nil {
+			body, _ := result.Raw()
+			obj := &metav1.PartialObjectMetadata{}
+			return obj, json.Unmarshal(body, obj)
+		}
+		seconds, later := apierrors.SuggestsClientDelay(err)
+		if !later || retries == maxRetries || hasFailed(err) || apierrors.HasStatusCause(err, initialization.CauseUninitialized) {
+			return nil, err
+		}
+		pause(ctx, time.Duration(seconds)*time.Second)
+	}
+}
+
+// takeOver applies again as the owner of what a client-side apply set, so that a field that has left the manifest goes.
+func (o *applyOptions) takeOver(ctx context.Context, c *cluster, a *application, obj *metav1.PartialObjectMetadata) (*metav1.PartialObjectMetadata, error) {
+	for retries := 0; ; retries++ {
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(obj, sets.New(clientSideManager), o.fieldManager)
+		if patch == nil || initialization.IsPending(obj) {
+			return obj, err
+		}
+		_, err = a.in(c.reader).Patch(ctx, a.name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: o.fieldManager})
+		if err == nil {
+			return o.patch(ctx, c, a)
+		}
+		if !apierrors.IsConflict(err) || retries == maxRetries {
+			return nil, err
+		}
+		if obj, err = c.get(ctx, a.target); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// heldObject returns what the end of a hold says of an object that goes on, and nil for any other error.
+func heldObject(err error, t target) *metav1.PartialObjectMetadata {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	cause, waits := apierrors.StatusCause(err, initialization.CauseUninitialized)
+	if !ok || !waits || refusal.ErrStatus.Code != http.StatusGatewayTimeout || hasFailed(err) {
+		return nil
+	}
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		Namespace: t.namespace, Name: t.name, UID: refusal.ErrStatus.Details.UID, ResourceVersion: refusal.ErrStatus.ResourceVersion,
+		Labels: map[string]string{initialization.Label: cause.Field},
+	}}
+}
+
+// hasFailed reports whether err is the end of a pending object, whatever its code.
+func hasFailed(err error) bool {
+	return slices.ContainsFunc([]metav1.CauseType{
+		initialization.CauseRejected, initialization.CauseDenied, initialization.CauseTimedOut, initialization.CauseDeleted, initialization.CauseWithdrawn,
+	}, func(cause metav1.CauseType) bool { return apierrors.HasStatusCause(err, cause) })
+}
+
+// isOutage reports whether err says nothing about the request.
+func isOutage(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return err != nil
+	}
+	return refusal.ErrStatus.Code >= http.StatusInternalServerError || refusal.ErrStatus.Code == http.StatusTooManyRequests
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
