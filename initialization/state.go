@@ -60,6 +60,10 @@ type State struct {
 	Explicit bool `json:"explicit,omitempty"`
 	// Finalizers came with the create. The server drops them if the object is never revealed.
 	Finalizers []string `json:"finalizers,omitempty"`
+	// WithdrawAt is when the wait ends of a creator who does not know the generated name. The object fails then.
+	WithdrawAt time.Time `json:"withdrawAt,omitzero"`
+	// Request is a digest of the held create, by which the server knows a retry of it.
+	Request string `json:"request,omitempty"`
 }
 
 // Step is one initializer's turn, with its policy as it stood when the step was added.

@@ -75,7 +75,7 @@ func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.InitializerWait, "initializer-wait", o.InitializerWait,
 		"How long a create is held for its initializers, unless it asks for a ?timeout. The creator then gets a 504, and the object goes on.")
 	flags.IntVar(&o.MaxHeldCreates, "max-held-creates", o.MaxHeldCreates,
-		"How many creates can be held at once; the last tenth is kept for users who hold few. One more gets a 429, and nothing is stored.")
+		"How many creates can be held at once. One more gets a 429, and nothing is stored, unless another user holds more: then the wait of their newest ends.")
 	flags.IntVar(&o.PendingGetStatus, "pending-get-status", o.PendingGetStatus,
 		"The status code for a GET of a pending object: 425, which every client takes as an error, or 202, which some take for the object.")
 	flags.StringSliceVar(&o.PendingObservers, "pending-observers", o.PendingObservers,

@@ -49,7 +49,7 @@ type wrapper struct {
 var _ rest.DeclarativeValidationStrategy = &wrapper{}
 
 func (w *wrapper) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
-	if w.relaxes(object) {
+	if w.relaxes(ctx, object) {
 		return w.relaxed(ctx, object)
 	}
 	return w.Strategy.Validate(ctx, object)
@@ -86,7 +86,7 @@ func (w *wrapper) ValidateDeclaratively(ctx context.Context, object, old runtime
 	op operation.Type, config rest.DeclarativeValidationConfig,
 ) field.ErrorList {
 	inner, ok := w.Strategy.(rest.DeclarativeValidationStrategy)
-	if !ok || w.relaxes(object) || isPending(old) {
+	if !ok || w.relaxes(ctx, object) || isPending(old) {
 		return errs
 	}
 	return inner.ValidateDeclaratively(ctx, object, old, errs, op, config)
@@ -99,7 +99,11 @@ func (w *wrapper) DeclarativeValidationConfig(ctx context.Context, object, old r
 	return rest.DeclarativeValidationConfig{}
 }
 
-func (w *wrapper) relaxes(object runtime.Object) bool { return w.relaxed != nil && isPending(object) }
+// relaxes reports whether the object will be stored as pending. In a dry run only the verdict says so.
+func (w *wrapper) relaxes(ctx context.Context, object runtime.Object) bool {
+	v := ticket.From(ctx).LastVerdict()
+	return w.relaxed != nil && (isPending(object) || v != nil && v.To.HasLabel)
+}
 
 func isPending(object runtime.Object) bool {
 	obj, err := meta.Accessor(object)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
@@ -48,6 +49,7 @@ type Gate struct {
 	Access        *access.Checker
 	// Guard must be the last decorator of the server's plugins.
 	Guard *guard.Guard
+	Desk  *hold.Desk
 
 	settings Settings
 	tracker  *tracker.Tracker
@@ -61,14 +63,16 @@ var _ admission.PluginInitializer = &Gate{}
 // New returns a gate to build the admission chain with. [Gate.Install] completes it.
 func New(c *server.Config, settings Settings) *Gate {
 	checker := &access.Checker{Authorizer: c.Authorization.Authorizer, Observers: settings.Observers}
-	return &Gate{
+	g := &Gate{
 		Configuration: settings.Configuration,
 		Access:        checker,
-		Guard:         guard.New(checker, settings.Configuration),
 		settings:      settings,
 		tracker:       tracker.New(settings.MaxHeld),
 		release:       make(chan struct{}),
 	}
+	g.Desk = hold.NewDesk(g.tracker)
+	g.Guard = guard.New(checker, settings.Configuration, g.Desk, dynamic.NewForConfigOrDie(g.caller.Chores()))
+	return g
 }
 
 // Initialize gives the gate to the plugin that wants it.
@@ -101,9 +105,10 @@ func (g *Gate) Install(c *server.RecommendedConfig) error {
 	buildChain := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
 		g.caller.Attach(api, config)
+		config.AuditBackend = hold.Unaudited(config.AuditBackend)
 		return &hold.Filter{
-			Chain: buildChain(api, config), API: api, Serializer: config.Serializer,
-			Tracker: g.tracker, Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
+			Desk: g.Desk, Chain: buildChain(hold.Uncounted(api), config), API: api,
+			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
 		}
 	}
 
@@ -125,7 +130,7 @@ func (g *Gate) start(ctx context.Context, loopback *rest.Config, stopping <-chan
 	go g.settings.RunInitializers(ctx, g.caller.CompiledIn(loopback))
 	go func() {
 		<-stopping
-		g.tracker.Drain()
+		g.tracker.Places.Drain()
 		time.AfterFunc(shutdownGrace, func() { close(g.release) })
 	}()
 	return r.OpenCustomResources(ctx, loopback)

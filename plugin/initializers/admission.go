@@ -10,12 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/warning"
@@ -67,7 +69,7 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 			v.Bypassed = true
 			return err
 		}
-		return begin(ctx, t, a, obj, steps, true)
+		return p.begin(ctx, t, a, o, obj, steps, true)
 	}
 	if isMirrorPod(a, obj) {
 		audit.AddAuditAnnotation(ctx, auditkey.Bypassed, "all: a node's mirror pod")
@@ -78,22 +80,37 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	return begin(ctx, t, a, obj, steps, false)
+	return p.begin(ctx, t, a, o, obj, steps, false)
 }
 
-func begin(ctx context.Context, t *ticket.Ticket, a admission.Attributes, obj metav1.Object, steps []initialization.Step, explicit bool) error {
+func (p *plugin) begin(ctx context.Context, t *ticket.Ticket, a admission.Attributes, o admission.ObjectInterfaces, obj metav1.Object, steps []initialization.Step, explicit bool) error {
 	if t == nil {
 		return apierrors.NewInternalError(errors.New("this create cannot wait for its initializers: BuildHandlerChainFunc was replaced after the admission options were applied"))
 	}
-	state := rules.Begin(steps, rules.Origin{
-		Creator: creator(a), Version: a.GetResource().Version, Explicit: explicit, Finalizers: obj.GetFinalizers(), Nonce: rand.Text(),
-	}, time.Now())
+	if i := slices.IndexFunc(obj.GetFinalizers(), rules.IsCleanUp); i >= 0 {
+		return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), field.ErrorList{field.Invalid(
+			field.NewPath("metadata", "finalizers").Index(i), obj.GetFinalizers()[i], "only initializers may add a finalizer with this prefix; remove it")})
+	}
+	origin := rules.Origin{Creator: creator(a), Version: a.GetResource().Version, Explicit: explicit, Finalizers: obj.GetFinalizers(), Nonce: rand.Text()}
+	if !t.OptedIn && !a.IsDryRun() {
+		if err := p.gate.Desk.Enter(ctx, a, o); err != nil {
+			return err
+		}
+		if obj.GetName() == "" {
+			origin.WithdrawAt = t.WaitEnds
+		} else {
+			origin.Request = t.Digest(a.GetUserInfo())
+		}
+	}
+	state := rules.Begin(steps, origin, time.Now())
 	marks, err := rules.MarksFor(state)
 	if err != nil {
 		return err
 	}
-	marks.Stamp(obj)
-	t.SetVerdict(&ticket.Verdict{Resource: a.GetResource().GroupResource(), To: marks, New: state, Generated: obj.GetName() == ""})
+	if !a.IsDryRun() { // Its output is a manifest, which people give to a create.
+		marks.StampForValidation(obj)
+	}
+	t.SetVerdict(&ticket.Verdict{Resource: a.GetResource().GroupResource(), To: marks, New: state})
 
 	list := names(steps)
 	audit.AddAuditAnnotation(ctx, auditkey.Gated, strings.Join(list, ","))

@@ -21,7 +21,7 @@ var expected = []string{
 	"creates answered " + created, "creates answered " + rejected, "creates answered " + timedOut,
 	"creates answered " + withdrawn, "creates answered " + deleted,
 	"turns in which the initializer " + stalls, "turns in which the initializer " + crashes, "turns in which the initializer " + repeats,
-	"answers refused as stale or late", "deletes by users", "gets answered 202",
+	"answers refused as stale or late", "deletes by users", "gets answered 425",
 	"objects seen in watches", "objects seen in lists", "watches that could not resume (410)",
 }
 

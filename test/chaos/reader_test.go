@@ -90,8 +90,8 @@ func (w *world) read(ctx context.Context, r *rand.Rand, s *server, k *kind) {
 			switch code, object := s.get(ctx, k.path()+"/"+target.Name+[]string{"", "?resourceVersion=0"}[r.IntN(2)]); code {
 			case http.StatusOK:
 				w.saw("gets", &object.Metadata)
-			case http.StatusAccepted:
-				w.count("gets answered 202")
+			case http.StatusTooEarly:
+				w.count("gets answered 425")
 			}
 		}
 		for query := queries[r.IntN(len(queries))]; ; {

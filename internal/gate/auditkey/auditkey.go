@@ -6,7 +6,7 @@ const (
 	Gated = "initializers.vestibule.dev/gated"
 	// Bypassed lists the configured initializers that a create left out, or says why all were.
 	Bypassed = "initializers.vestibule.dev/bypassed"
-	// Held marks a create whose audit event shows a 201 that its client has not got yet, and may never get.
+	// Held marks a create whose reply waited for initializers.
 	Held = "initializers.vestibule.dev/held"
 	// Skipped names the initializer that timed out under Ignore.
 	Skipped = "initializers.vestibule.dev/skipped"

@@ -7,12 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/audit"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/gate/auditkey"
 	"github.com/vestibule/vestibule/internal/gate/metrics"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
@@ -26,14 +23,14 @@ func (f *filtered) Create(ctx context.Context, key string, object, out runtime.O
 		return err
 	}
 	t := ticket.From(ctx)
-	waiter, err := f.prepareCreate(ctx, t, key, obj)
+	waiter, err := f.prepareCreate(t, key, object, obj)
 	if err != nil {
 		return err
 	}
 	err = f.Interface.Create(ctx, key, object, out, ttl)
 	if storage.IsExist(err) {
 		if waiter != nil {
-			t.SetHold(nil)
+			t.SetWaiter(nil)
 		}
 		return f.explainExisting(ctx, key, obj, err)
 	}
@@ -45,25 +42,22 @@ func (f *filtered) Create(ctx context.Context, key string, object, out runtime.O
 
 // prepareCreate gives a new object the marks that admission decided on, whatever a strategy has done since.
 // If the create is to be held, it registers the waiter now: after the write, the reveal could pass unseen.
-func (f *filtered) prepareCreate(ctx context.Context, t *ticket.Ticket, key string, obj metav1.Object) (*tracker.Waiter, error) {
+func (f *filtered) prepareCreate(t *ticket.Ticket, key string, object runtime.Object, obj metav1.Object) (*tracker.Waiter, error) {
 	v := t.Verdict(f.backend.Resource)
 	if v == nil || v.From.HasLabel || v.UID != obj.GetUID() && v.To != rules.MarksOf(obj) {
 		rules.Marks{}.Stamp(obj)
 		return nil, nil
 	}
-	v.To.Stamp(obj)
-	if !v.To.HasLabel || t.OptedIn {
+	if v.To.Stamp(obj); !v.To.HasLabel {
 		return nil, nil
 	}
-	ref := tracker.Ref{Resource: f.backend.Resource, Key: key, UID: obj.GetUID()}
-	waiter, err := f.gate.Tracker.Await(ref, reply.About(ref.Resource, obj, nil))
-	if err != nil {
-		metrics.HoldRefused()
+	if err := f.checkRoom(object, roomAtCreate); err != nil || t.OptedIn {
 		return nil, err
 	}
-	info, _ := request.RequestInfoFrom(ctx)
-	creator, _ := request.UserFrom(ctx)
-	if !t.SetHold(&ticket.Hold{Waiter: waiter, Generated: v.Generated, Request: info, Creator: creator}) {
+	ref := tracker.Ref{Resource: f.backend.Resource, Key: key, UID: obj.GetUID()}
+	t.SetWaiter(nil) // The handler tries an object that was too large again, without its managed fields.
+	waiter := f.gate.Tracker.Await(ref, reply.About(ref.Resource, obj, v.New))
+	if !t.SetWaiter(waiter) {
 		return nil, apierrors.NewTimeoutError("the request ended before the object was stored", 0)
 	}
 	return waiter, nil
@@ -77,7 +71,6 @@ func (f *filtered) created(ctx context.Context, t *ticket.Ticket, waiter *tracke
 	}
 	if waiter != nil {
 		waiter.Stored(ctx, f.backend, obj.GetResourceVersion())
-		audit.AddAuditAnnotation(ctx, auditkey.Held, "true")
 	}
 	if v := t.Verdict(f.backend.Resource); v != nil && v.Bypassed {
 		metrics.Ended(f.backend.Resource, metrics.Bypassed)

@@ -32,10 +32,15 @@ func (g *Getter) GetRESTOptions(resource schema.GroupResource, example runtime.O
 	if err != nil {
 		return options, err
 	}
-	decorate := options.Decorator
+	decorate, stored := options.Decorator, options.StorageConfig.Codec
 	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attrs storage.AttrFunc, trigger storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
+		if _, custom := newObject().(runtime.Unstructured); custom {
+			own := *config
+			own.Codec = markKeeper{config.Codec, stored}
+			config = &own
+		}
 		raw, destroy, err := decorate(config, prefix, key, newObject, newList, attrs, trigger, indexers)
 		if err != nil {
 			return nil, nil, err

@@ -68,7 +68,11 @@ func (f *filtered) optedIn(ctx context.Context) bool {
 
 func (f *filtered) Get(ctx context.Context, key string, options storage.GetOptions, into runtime.Object) error {
 	if t := ticket.From(ctx); t != nil && t.Answer != nil && t.Answer.Backend.Resource == f.backend.Resource {
-		return f.copyRevealed(t.Answer, into)
+		err := f.copyRevealed(t.Answer, into)
+		if err == nil {
+			t.Read = into
+		}
+		return err
 	}
 	if err := f.Interface.Get(ctx, key, options, into); err != nil {
 		return err
@@ -98,12 +102,7 @@ func (f *filtered) isObserver(ctx context.Context) bool {
 
 // copyRevealed gives a held create the object as it was revealed, whatever has happened to it since.
 func (f *filtered) copyRevealed(answer *tracker.Outcome, into runtime.Object) error {
-	object := answer.Revealed
-	if cached, ok := object.(runtime.CacheableObject); ok {
-		object = cached.GetObject()
-	} else {
-		object = object.DeepCopyObject()
-	}
+	object := answer.Object()
 	if answer.Backend == f.backend {
 		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(object).Elem())
 		return nil

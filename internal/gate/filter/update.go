@@ -2,11 +2,14 @@ package filter
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
@@ -19,6 +22,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/ticket"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // attempt is what one try at an update turned out to be. Storage tries again if the object has changed.
@@ -36,7 +40,7 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 	var last attempt
 	err := f.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, func(existing runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
 		if last.waiter != nil {
-			t.SetHold(nil)
+			t.SetWaiter(nil)
 		}
 		last = attempt{}
 		old, err := meta.Accessor(existing)
@@ -49,7 +53,13 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 		if v := t.Verdict(f.backend.Resource); v != nil && stored.HasLabel && v.UID == uid && v.From == stored {
 			last.verdict = v
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, ticket.ErrFails) && last.verdict != nil:
+			object, ttl = existing.DeepCopyObject(), new(uint64(max(response.TTL, 0)))
+		case err != nil && stored.HasLabel && t != nil && t.Apply && !t.OptedIn && apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
+			state, _ := initialization.Read(old) // An unreadable state only makes the message shorter.
+			return nil, nil, reply.About(f.backend.Resource, old, state).AppliedAgain()
+		case err != nil:
 			return nil, nil, err
 		}
 		obj, err := meta.Accessor(object)
@@ -59,17 +69,24 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 
 		switch last.creates = creates; {
 		case creates:
-			last.waiter, err = f.prepareCreate(ctx, t, key, obj)
+			last.waiter, err = f.prepareCreate(t, key, object, obj)
 		case !stored.HasLabel:
 			rules.Visible(stored, rules.MarksOf(obj)).Stamp(obj)
+		case last.verdict != nil && last.verdict.Fails():
+			last.verdict.To.Stamp(obj)
+			obj.SetFinalizers(last.verdict.Finalizers)
 		case last.verdict != nil:
 			last.verdict.To.Stamp(obj)
+			if !last.verdict.Reveals() && !t.Is(ticket.Server) {
+				err = f.checkGrowth(object, existing)
+			}
 			if last.verdict.Reveals() && len(last.verdict.Warnings) > 0 {
 				f.gate.Tracker.Warn(tracker.Ref{Resource: f.backend.Resource, Key: key, UID: uid}, last.verdict.Warnings)
 			}
 		default: // Admission did not see this object: the write is a deletion, or to a subresource such as scale.
 			stored.Stamp(obj)
 			if info, ok := request.RequestInfoFrom(ctx); ok && info.Verb != "delete" && info.Verb != "deletecollection" {
+				obj.SetManagedFields(old.GetManagedFields())
 				err = f.checkWriter(ctx, info, old)
 			}
 		}
@@ -96,7 +113,14 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 
 func (f *filtered) checkWriter(ctx context.Context, info *request.RequestInfo, obj metav1.Object) error {
 	writer, _ := request.UserFrom(ctx)
-	return f.gate.Access.CheckWrite(ctx, writer, f.backend.Resource.WithVersion(info.APIVersion), reply.About(f.backend.Resource, obj, nil))
+	if err := f.gate.Access.CheckWrite(ctx, writer, f.backend.Resource.WithVersion(info.APIVersion), reply.About(f.backend.Resource, obj, nil)); err != nil {
+		return err
+	}
+	state, _ := initialization.Read(obj) // An unreadable state names no subjects.
+	err := rules.CheckEdit(state, rules.Write{
+		User: writer, CompiledIn: ticket.From(ctx).Is(ticket.CompiledIn), Namespace: obj.GetNamespace(), Deleting: obj.GetDeletionTimestamp() != nil,
+	})
+	return reply.Refusal(err, f.backend.Resource, schema.GroupKind{}, obj.GetName())
 }
 
 func (f *filtered) recordAnswer(ctx context.Context, v *ticket.Verdict) {
@@ -124,7 +148,7 @@ func (f *filtered) recordDenial(ctx context.Context, key string, v *ticket.Verdi
 		}
 		return rules.Fail(state, *v.Denial, initialization.CauseDenied)
 	}); err != nil {
-		klog.FromContext(ctx).Error(err, "Cannot record a denial; the object will fail at its deadline", "resource", ref.Resource, "key", key)
+		klog.FromContext(ctx).Error(err, "Cannot record a denial; the object will fail at its deadline", "resource", ref.Resource, "key", plaintext.Line(key))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 func (g *Guard) admitCreate(ctx context.Context, t *ticket.Ticket, a admission.Attributes, o admission.ObjectInterfaces, obj metav1.Object) error {
 	sent := rules.MarksOf(obj)
 	t.SetVerdict(nil)
+	t.SetHold(nil)
 	if sent != (rules.Marks{}) {
 		rules.Marks{}.Stamp(obj)
 		if err := disown(obj); err != nil {
@@ -47,6 +48,7 @@ func (g *Guard) admitCreate(ctx context.Context, t *ticket.Ticket, a admission.A
 // admitVisible keeps our marks off an object that is not pending.
 func (g *Guard) admitVisible(ctx context.Context, t *ticket.Ticket, a admission.Attributes, o admission.ObjectInterfaces, obj, old metav1.Object) error {
 	t.SetVerdict(nil)
+	t.SetHold(nil)
 	stored, sent := rules.MarksOf(old), rules.MarksOf(obj)
 	keep := rules.Visible(stored, sent)
 	if sent != keep {

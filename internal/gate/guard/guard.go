@@ -11,11 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	mutatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
+	validatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/access"
+	"github.com/vestibule/vestibule/internal/gate/hold"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/ticket"
 )
@@ -33,6 +37,9 @@ type Configuration interface {
 type Guard struct {
 	access        *access.Checker
 	configuration Configuration
+	desk          *hold.Desk
+	// self makes requests that skip admission.
+	self dynamic.Interface
 
 	chain admission.Interface
 	// initializers is nil if that plugin is off.
@@ -49,8 +56,8 @@ var (
 )
 
 // New returns a guard that has yet to decorate the plugins and wrap their chain.
-func New(checker *access.Checker, configuration Configuration) *Guard {
-	return &Guard{access: checker, configuration: configuration}
+func New(checker *access.Checker, configuration Configuration, desk *hold.Desk, self dynamic.Interface) *Guard {
+	return &Guard{access: checker, configuration: configuration, desk: desk, self: self}
 }
 
 // Decorate notes each plugin. It takes Initializers out of the chain: the guard calls
@@ -62,6 +69,9 @@ func (g *Guard) Decorate(plugin admission.Interface, name string) admission.Inte
 		return admission.NewHandler()
 	case resourcequota.PluginName: // The create was charged, and an initializer's increase is charged as an update.
 	case mutatingwebhook.PluginName, mutatingpolicy.PluginName: // They need not be idempotent.
+	case validatingwebhook.PluginName, validatingpolicy.PluginName:
+		plugin = unmarked{plugin}
+		fallthrough
 	default:
 		g.revealPlugins = append(g.revealPlugins, plugin)
 	}
@@ -103,9 +113,12 @@ func (g *Guard) Admit(ctx context.Context, a admission.Attributes, o admission.O
 func (g *Guard) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	t := ticket.From(ctx)
 	if v, obj := t.Verdict(a.GetResource().GroupResource()), metaOf(a.GetObject()); v != nil && obj != nil && a.GetSubresource() == "" {
+		v.To.Stamp(obj) // It is a copy.
 		switch {
 		case a.GetOperation() == admission.Create:
 			v.UID = obj.GetUID()
+		case v.Unchanged || v.Fails():
+			return nil
 		case a.GetOperation() == admission.Update && v.Reveals():
 			// This goes first, since the update's own chain ends by charging quota.
 			if err := g.validateReveal(ctx, v, a, o); err != nil {

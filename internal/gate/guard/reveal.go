@@ -2,12 +2,13 @@ package guard
 
 import (
 	"context"
-	"slices"
-	"strings"
+	"fmt"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -25,8 +26,13 @@ func (g *Guard) prepareReveal(ctx context.Context, v *ticket.Verdict, a admissio
 	var matching []initialization.Step
 	err := asCreate(ctx, v, a, o, true, func(ctx context.Context, create admission.Attributes) error {
 		err := admit(ctx, g.revealChain, create, o)
-		if err == nil && !v.New.Explicit {
-			matching, err = g.configuration.Match(ctx, create, o, true)
+		if err != nil || v.New.Explicit {
+			return err
+		}
+		if matching, err = g.configuration.Match(ctx, create, o, true); err != nil {
+			if _, denied := rules.Denial(err); denied { // A broken configuration says nothing about the object.
+				return apierrors.NewServiceUnavailable(fmt.Sprintf("cannot tell whether the finished object needs further initializers; it waits, so answer again: %v", err))
+			}
 		}
 		return err
 	})
@@ -42,20 +48,45 @@ func (g *Guard) prepareReveal(ctx context.Context, v *ticket.Verdict, a admissio
 		v.To, err = rules.MarksFor(next)
 		return err
 	}
-	if finalizers := obj.GetFinalizers(); slices.ContainsFunc(finalizers, isCleanup) {
-		obj.SetFinalizers(slices.DeleteFunc(slices.Clone(finalizers), isCleanup))
-	}
+	rules.DropCleanUp(obj)
 	return nil
-}
-
-func isCleanup(finalizer string) bool {
-	return strings.HasPrefix(finalizer, initialization.CleanupFinalizerPrefix)
 }
 
 func (g *Guard) validateReveal(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o admission.ObjectInterfaces) error {
 	return asCreate(ctx, v, a, o, false, func(ctx context.Context, create admission.Attributes) error {
+		if err := g.validateSchema(ctx, create, a); err != nil {
+			return err
+		}
 		return validate(ctx, g.revealChain, create, o)
 	})
+}
+
+// validateSchema holds a custom resource that initializers have edited to the rules that its definition has for creates.
+// Only its store has those, so it asks by a dry run, which ends in "already exists" once they have passed.
+func (g *Guard) validateSchema(ctx context.Context, create, update admission.Attributes) error {
+	if custom, ok := create.GetObject().(*unstructured.Unstructured); !ok || custom.GetGeneration() <= 1 {
+		return nil
+	}
+	own, cancel := context.WithCancel(context.Background()) // It must not share this request's audit event.
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	var err error
+	for _, a := range []admission.Attributes{create, update} { // The creator's version may be served no more.
+		custom := a.GetObject().(*unstructured.Unstructured).DeepCopy()
+		custom.SetResourceVersion("")
+		custom.SetManagedFields(nil)
+		_, err = g.self.Resource(a.GetResource()).Namespace(a.GetNamespace()).Create(own, custom, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationIgnore})
+		if !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	switch {
+	case err == nil || apierrors.IsAlreadyExists(err):
+		return nil
+	case apierrors.IsInvalid(err):
+		return err
+	}
+	return apierrors.NewServiceUnavailable(fmt.Sprintf("cannot validate the finished object as a create; it waits, so answer again: %v", err))
 }
 
 // asCreate calls check with the update's object as its creator would have sent it: a create, in the creator's version.

@@ -11,17 +11,18 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/ticket"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 const withdrawTimeout = 5 * time.Second
@@ -38,7 +39,7 @@ func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcom
 			return rules.Withdraw(state)
 		})
 		if err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot withdraw an object with a generated name", "resource", w.Ref.Resource, "key", w.Ref.Key)
+			klog.FromContext(ctx).Error(err, "Cannot withdraw an object with a generated name", "resource", w.Ref.Resource, "key", plaintext.Line(w.Ref.Key))
 		} else {
 			w.Show(backend, object)
 		}
@@ -46,11 +47,13 @@ func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcom
 	return w.Outcome()
 }
 
-func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *ticket.Hold, outcome *tracker.Outcome) {
+// answer sends the reply to a held create, and records it as the request's handler would have.
+func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *ticket.Hold, outcome *tracker.Outcome, began time.Time, mayRetry bool) {
 	for _, header := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
 		w.Header().Del(header) // They were the swallowed reply's.
 	}
-	var err error
+	get := asGet(req, h, outcome.About.Name)
+	var r result
 	switch {
 	case outcome.Revealed != nil:
 		for _, name := range outcome.Skipped {
@@ -59,16 +62,33 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *ticket.Hold
 		for _, text := range outcome.Warnings {
 			addWarning(w.Header(), text)
 		}
-		f.API.ServeHTTP(asCreated{w}, readBack(req, h.Request, h.Creator, outcome))
-		return
+		r.object = f.readBack(get, outcome)
 	case outcome.Failed != nil:
-		err = outcome.About.Failed(outcome.Failed)
+		r.err = outcome.About.Failed(outcome.Failed)
 	case outcome.Deleted:
-		err = outcome.About.Deleted()
+		r.err = outcome.About.Deleted()
 	default:
-		err = outcome.About.StillWaiting()
+		waiting := outcome.About.StillWaiting()
+		if r.err = waiting; !h.Generated {
+			f.expectRetry(h)
+			if mayRetry && !outcome.About.AwaitsSubjects {
+				waiting.ErrStatus.Details.RetryAfterSeconds = 1
+			}
+		}
 	}
-	responsewriters.ErrorNegotiated(err, f.Serializer, schema.GroupVersion{Group: h.Request.APIGroup, Version: h.Request.APIVersion}, w, req)
+	sent := &asCreated{ResponseWriter: w}
+	handlers.GetResource(r, h.Scope).ServeHTTP(sent, get)
+	recordReply(req, h, sent.code, began)
+}
+
+// result is what the resource's own serializers send, in the version and media type that the creator asked for.
+type result struct {
+	object runtime.Object
+	err    error
+}
+
+func (r result) Get(context.Context, string, *metav1.GetOptions) (runtime.Object, error) {
+	return r.object, r.err
 }
 
 func addWarning(header http.Header, text string) {
@@ -77,17 +97,30 @@ func addWarning(header http.Header, text string) {
 	}
 }
 
-// readBack returns a GET to which storage answers with the revealed object. The resource's
-// own handler then encodes it, in the version and media type that the creator asked for.
-func readBack(req *http.Request, create *request.RequestInfo, creator user.Info, outcome *tracker.Outcome) *http.Request {
-	info := *create
-	info.Verb, info.Name = "get", outcome.About.Name
-	if create.Verb == "create" {
+// readBack passes the revealed object through its store, whose Decorator may have a last word.
+func (f *Filter) readBack(get *http.Request, outcome *tracker.Outcome) runtime.Object {
+	t := &ticket.Ticket{Answer: outcome}
+	info, _ := request.RequestInfoFrom(get.Context())
+	creator, _ := request.UserFrom(get.Context())
+	// A context of its own keeps this read out of the audit event.
+	read := get.WithContext(ticket.With(request.WithUser(request.WithRequestInfo(context.Background(), info), creator), t))
+	read.Header = http.Header{"Accept": {"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}} // The least to encode.
+	serveUnless(f.API, responsewriter.NewInMemoryResponseWriter(), read, func(int) bool { return true })
+	if t.Read == nil { // The resource has no GET.
+		return outcome.Object()
+	}
+	return t.Read
+}
+
+// asGet returns a GET of the object that the request creates.
+func asGet(req *http.Request, h *ticket.Hold, name string) *http.Request {
+	info := *h.Request
+	info.Verb, info.Name = "get", name
+	if h.Request.Verb == "create" {
 		info.Path = path.Join(info.Path, info.Name)
 		info.Parts = append(slices.Clip(info.Parts), info.Name)
 	}
-	ctx := ticket.With(request.WithUser(request.WithRequestInfo(req.Context(), &info), creator), &ticket.Ticket{Answer: outcome})
-	get := req.WithContext(ctx)
+	get := req.WithContext(request.WithUser(request.WithRequestInfo(req.Context(), &info), h.Creator))
 	get.Method, get.Body, get.ContentLength = http.MethodGet, http.NoBody, 0
 	get.Header = maps.Clone(req.Header)
 	get.Header.Del("Content-Type")
@@ -101,11 +134,14 @@ func readBack(req *http.Request, create *request.RequestInfo, creator user.Info,
 }
 
 // asCreated turns the 200 of a GET into a 201.
-type asCreated struct{ http.ResponseWriter }
+type asCreated struct {
+	http.ResponseWriter
+	code int
+}
 
-func (c asCreated) WriteHeader(code int) {
-	if code == http.StatusOK {
-		code = http.StatusCreated
+func (c *asCreated) WriteHeader(code int) {
+	if c.code = code; code == http.StatusOK {
+		c.code = http.StatusCreated
 	}
-	c.ResponseWriter.WriteHeader(code)
+	c.ResponseWriter.WriteHeader(c.code)
 }

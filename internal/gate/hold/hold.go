@@ -6,26 +6,26 @@ package hold
 
 import (
 	"context"
+	"crypto/sha256"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/ticket"
-	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
-// Filter gives each request its ticket, and holds the creates that storage registered.
+// Filter gives each request its ticket, and holds the creates that admission and storage registered.
 type Filter struct {
+	*Desk
 	// Chain is the server's whole handler chain, and API the handler inside it.
 	Chain, API http.Handler
-	Serializer runtime.NegotiatedSerializer
-	Tracker    *tracker.Tracker
-	// Wait is the longest hold. HostTimeout is when a host cuts a request that it proxies.
+	// Wait is the longest hold of a request without a timeout. HostTimeout is when a host cuts a request that it proxies.
 	Wait, HostTimeout time.Duration
 	// Release is closed when the server is about to stop.
 	Release <-chan struct{}
@@ -33,13 +33,21 @@ type Filter struct {
 
 func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	t := &ticket.Ticket{OptedIn: optsIn(req)}
-	inner := req.WithContext(ticket.With(req.Context(), t))
 	if req.Method != http.MethodPost && req.Method != http.MethodPut && req.Method != http.MethodPatch {
-		f.Chain.ServeHTTP(w, inner)
+		f.Chain.ServeHTTP(w, req.WithContext(ticket.With(req.Context(), t)))
 		return
 	}
-	t.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
+	req = req.WithContext(audit.WithAuditContext(req.Context())) // The chain adopts it, and the reply is logged in it.
+	inner := req.WithContext(ticket.With(req.Context(), t))
 	began := time.Now()
+	wait, clientsOwn := f.longestWait(req)
+	t.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
+	t.WaitEnds, t.Body = began.Add(wait), sha256.New()
+	_, _ = io.WriteString(t.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
+	inner.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.TeeReader(req.Body, t.Body), req.Body}
 	first := &firstReply{ResponseWriter: w, ticket: t}
 
 	var h *ticket.Hold
@@ -48,23 +56,28 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			h = t.Close()
 		}
 		if h != nil {
-			h.Waiter.Release()
+			h.Release()
 		}
 	}()
 	f.Chain.ServeHTTP(responsewriter.WrapForHTTP1Or2(first), inner)
-	if h = t.Close(); h == nil {
+	if h = t.Close(); h == nil || h.Waiter == nil {
 		return
 	}
 	if first.swallowed {
-		f.await(req.Context(), h, began.Add(f.longestWait(req)))
+		auditStart(req.Context())
+		f.await(req.Context(), h, t.WaitEnds)
 	}
 	outcome := h.Waiter.Outcome()
 	if h.Generated && outcome.Revealed == nil && outcome.Failed == nil && !outcome.Deleted {
 		// If the client was sent an error, the object may have been stored all the same.
 		outcome = f.withdraw(req.Context(), h.Waiter)
 	}
-	if first.swallowed && req.Context().Err() == nil {
-		f.answer(w, req, h, &outcome)
+	h.Release() // A retry may follow the answer at once.
+	if first.swallowed {
+		// A client whose own time is up would not hear the answer to a retry.
+		f.answer(w, req, h, &outcome, began, !clientsOwn || time.Now().Before(t.WaitEnds))
+	} else {
+		auditCutShort(req.Context())
 	}
 }
 
@@ -76,17 +89,19 @@ func optsIn(req *http.Request) bool {
 	return in
 }
 
-// longestWait leaves time for our answer to arrive before the client or the host gives up.
-func (f *Filter) longestWait(req *http.Request) time.Duration {
-	wait := f.Wait
-	if timeout, err := time.ParseDuration(req.URL.Query().Get("timeout")); err == nil && timeout > 0 {
-		wait = min(wait, timeout-min(timeout/5, 2*time.Second))
+// longestWait leaves time for our answer to arrive before the client or the host gives up. It reports whether the client's timeout decided.
+func (f *Filter) longestWait(req *http.Request) (wait time.Duration, clientsOwn bool) {
+	wait = f.Wait
+	if strings.Contains(req.URL.RawQuery, "timeout=") {
+		if timeout, err := time.ParseDuration(req.URL.Query().Get("timeout")); err == nil && timeout > 0 {
+			wait, clientsOwn = timeout-min(timeout/5, 2*time.Second), true
+		}
 	}
 	// An aggregating host sets this header. Its own queues may have used up some of its time.
-	if req.Header.Get("X-Forwarded-Uri") != "" {
-		wait = min(wait, f.HostTimeout*3/4)
+	if limit := f.HostTimeout * 3 / 4; limit < wait && req.Header.Get("X-Forwarded-Uri") != "" {
+		return limit, false
 	}
-	return wait
+	return wait, clientsOwn
 }
 
 func (f *Filter) await(ctx context.Context, h *ticket.Hold, until time.Time) {
@@ -94,13 +109,14 @@ func (f *Filter) await(ctx context.Context, h *ticket.Hold, until time.Time) {
 	defer timer.Stop()
 	select {
 	case <-h.Waiter.Done():
+	case <-h.Place.Lost():
 	case <-timer.C:
 	case <-ctx.Done():
 	case <-f.Release:
 	}
 }
 
-// firstReply keeps back the 201 of a create that is held, and makes a 202 of one that opted in.
+// firstReply keeps back the reply to a create that is held, and makes a 202 of one that opted in.
 type firstReply struct {
 	http.ResponseWriter
 	ticket    *ticket.Ticket
@@ -112,11 +128,11 @@ var _ responsewriter.UserProvidedDecorator = &firstReply{}
 func (r *firstReply) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
 func (r *firstReply) WriteHeader(code int) {
-	if code == http.StatusCreated {
-		if r.swallowed = r.ticket.Holds(); r.swallowed {
-			return
-		}
-		if v := r.ticket.LastVerdict(); r.ticket.OptedIn && v != nil && v.To.HasLabel {
+	if r.swallowed = r.ticket.Holds(code); r.swallowed {
+		return
+	}
+	if code == http.StatusCreated && r.ticket.OptedIn {
+		if v := r.ticket.LastVerdict(); v != nil && v.To.HasLabel {
 			code = http.StatusAccepted
 		}
 	}

@@ -25,6 +25,8 @@ type Object struct {
 	ResourceVersion string
 	// Head is the initializer whose turn it is, and Message its progress.
 	Head, Message string
+	// AwaitsSubjects is set if a step to come may be a person's.
+	AwaitsSubjects bool
 }
 
 // About describes obj. The state may be nil.
@@ -32,7 +34,7 @@ func About(resource schema.GroupResource, obj metav1.Object, state *initializati
 	o := Object{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion()}
 	o.Head, _ = metadata.Label(obj, initialization.Label)
 	if state != nil {
-		o.Message = state.Message
+		o.Message, o.AwaitsSubjects = state.Message, rules.AwaitsSubjects(state)
 		if state.Result != nil {
 			o.Message = "it has failed, and is being deleted: " + state.Result.Message
 		}
@@ -49,7 +51,7 @@ func (o Object) Uninitialized(code int) *apierrors.StatusError {
 // StillWaiting ends a held create whose object goes on.
 func (o Object) StillWaiting() *apierrors.StatusError {
 	return o.status(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, initialization.CauseUninitialized,
-		fmt.Sprintf("%s is stored but not initialized yet: %s. It appears when its initializers finish, so do not create it again; %s",
+		fmt.Sprintf("%s is stored but not initialized yet: %s. It appears when its initializers finish, and the same request, sent again, goes on waiting; %s",
 			o.title(), o.waiting(), o.howToLook()))
 }
 
@@ -60,8 +62,9 @@ func (o Object) AlreadyExists() *apierrors.StatusError {
 }
 
 // AppliedAgain answers an apply that would otherwise report success for an object that nobody can see.
+// It is no 409, on which kubectl advises --force-conflicts, and forced appliers delete the object.
 func (o Object) AppliedAgain() *apierrors.StatusError {
-	return o.status(http.StatusConflict, metav1.StatusReasonConflict, initialization.CauseUninitialized,
+	return o.status(http.StatusTooEarly, initialization.ReasonUninitialized, initialization.CauseUninitialized,
 		fmt.Sprintf("%s is still initializing: %s. Apply it again when it has appeared, or add ?%s=true to change it now",
 			o.title(), o.waiting(), initialization.IncludeUninitialized))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -76,6 +77,8 @@ type Origin struct {
 	Version    string
 	Explicit   bool
 	Finalizers []string
+	WithdrawAt time.Time
+	Request    string
 	// Nonce is random, and has no dot. Every token of the object is made from it.
 	Nonce string
 }
@@ -92,9 +95,23 @@ func Begin(steps []initialization.Step, origin Origin, now time.Time) *initializ
 	s := &initialization.State{
 		Pending: steps, Token: origin.Nonce,
 		Creator: creator, Version: origin.Version, Explicit: origin.Explicit, Finalizers: slices.Clone(origin.Finalizers),
+		WithdrawAt: stamp(origin.WithdrawAt), Request: origin.Request,
 	}
 	startHead(s, now)
 	return s
+}
+
+// IsCleanUp reports whether a finalizer is one that holds an object only until its reveal.
+func IsCleanUp(finalizer string) bool {
+	return strings.HasPrefix(finalizer, initialization.CleanupFinalizerPrefix)
+}
+
+// DropCleanUp removes those finalizers from obj.
+func DropCleanUp(obj metav1.Object) {
+	if finalizers := obj.GetFinalizers(); slices.ContainsFunc(finalizers, IsCleanUp) {
+		// None must be nil, or a custom resource would keep an empty list.
+		obj.SetFinalizers(append([]string(nil), slices.DeleteFunc(slices.Clone(finalizers), IsCleanUp)...))
+	}
 }
 
 // Creator returns the user who created the object.

@@ -39,6 +39,9 @@ func NextChore(obj metav1.Object, s *initialization.State) (Chore, time.Time) {
 		if s.Expired {
 			return ChoreSkip, time.Time{}
 		}
+		if withdrawnBy(s, s.Deadline) {
+			return ChoreExpire, s.WithdrawAt
+		}
 		return ChoreExpire, s.Deadline
 	}
 	finalizers := obj.GetFinalizers()
@@ -49,6 +52,11 @@ func NextChore(obj metav1.Object, s *initialization.State) (Chore, time.Time) {
 		return ChoreUnfinalize, deleted.Add(Grace)
 	}
 	return ChoreDelete, time.Time{}
+}
+
+// withdrawnBy reports whether the object's name was generated, and its creator has stopped waiting by then.
+func withdrawnBy(s *initialization.State, then time.Time) bool {
+	return !s.WithdrawAt.IsZero() && !then.Before(s.WithdrawAt)
 }
 
 // Finalizers returns those that may still hold a failed or deleted object.
@@ -63,6 +71,9 @@ func Finalizers(obj metav1.Object, s *initialization.State, now time.Time) []str
 // Expire ends the head's turn. Under Ignore it only marks the step, so that whichever
 // replica holds the create learns of the skip even if that reveals the object.
 func Expire(s *initialization.State) *initialization.State {
+	if withdrawnBy(s, s.Deadline) {
+		return Withdraw(s)
+	}
 	head := s.Pending[0]
 	if head.FailurePolicy == admissionregistrationv1.Ignore {
 		next := *s
@@ -80,6 +91,9 @@ func Expire(s *initialization.State) *initialization.State {
 func Skip(s *initialization.State, token string, deleting bool, now time.Time) (*initialization.State, error) {
 	if !s.Expired || s.Result != nil || deleting || token != s.Token {
 		return nil, conflict("the step to skip is over")
+	}
+	if withdrawnBy(s, now) {
+		return Withdraw(s), nil
 	}
 	next := *s
 	finish(&next, 1, s.Pending[1:], true, now)

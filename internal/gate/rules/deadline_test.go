@@ -59,3 +59,21 @@ func TestDenialOrOutage(t *testing.T) {
 		equal(t, test.err.Error(), test.denial, denial)
 	}
 }
+
+func TestGeneratedNameIsWithdrawnWhenTheWaitEnds(t *testing.T) {
+	s := begin(a)
+	s.WithdrawAt = epoch.Add(30 * time.Second)
+	chore, due := NextChore(&metav1.ObjectMeta{}, s)
+	equal(t, "the chore", ChoreExpire, chore)
+	equal(t, "when it is due", s.WithdrawAt, due)
+	equal(t, "the cause", initialization.CauseWithdrawn, Cause(Expire(s)))
+	_, err := Apply(s, &Answer{Pending: []string{}, Token: s.Token}, Write{User: admin, Now: s.WithdrawAt})
+	refused(t, err, "Conflict: withdrawn")
+
+	s.WithdrawAt = s.Deadline.Add(time.Second)
+	equal(t, "the cause if the deadline comes first", initialization.CauseTimedOut, Cause(Expire(s)))
+	s.Expired = true
+	skipped, err := Skip(s, s.Token, false, s.WithdrawAt)
+	refused(t, err, "")
+	equal(t, "the cause after a late skip", initialization.CauseWithdrawn, Cause(skipped))
+}

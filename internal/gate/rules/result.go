@@ -40,9 +40,8 @@ func Fail(s *initialization.State, result metav1.Status, cause metav1.CauseType)
 		// No RetryAfterSeconds: client-go would create the object again and again.
 		Details: &metav1.StatusDetails{},
 	}
-	if clean.Code < http.StatusBadRequest || clean.Code > 599 {
-		clean.Code = http.StatusForbidden
-		clean.Reason = cmp.Or(clean.Reason, metav1.StatusReasonForbidden)
+	if cause == initialization.CauseRejected || cause == initialization.CauseDenied {
+		clean.Code, clean.Reason = asRefusal(clean.Code, clean.Reason)
 	}
 	if result.Details != nil {
 		clean.Details.Kind = plaintext.Cut(result.Details.Kind, 100)
@@ -57,6 +56,32 @@ func Fail(s *initialization.State, result metav1.Status, cause metav1.CauseType)
 	next := *s
 	next.Result = clean
 	return &next
+}
+
+// Clients act on these codes and reasons: they take the object to exist or to be gone, or they try again.
+var (
+	misleadingCodes = []int32{
+		http.StatusUnauthorized, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusRequestTimeout, http.StatusConflict,
+		http.StatusGone, http.StatusUnsupportedMediaType, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests,
+	}
+	misleadingReasons = []metav1.StatusReason{
+		metav1.StatusReasonUnauthorized, metav1.StatusReasonNotFound, metav1.StatusReasonMethodNotAllowed, metav1.StatusReasonNotAcceptable,
+		metav1.StatusReasonAlreadyExists, metav1.StatusReasonConflict, metav1.StatusReasonGone, metav1.StatusReasonExpired,
+		metav1.StatusReasonUnsupportedMediaType, metav1.StatusReasonTooManyRequests, metav1.StatusReasonTimeout, metav1.StatusReasonServerTimeout,
+		metav1.StatusReasonInternalError, metav1.StatusReasonServiceUnavailable, metav1.StatusReasonStoreReadError,
+		initialization.ReasonUninitialized, initialization.ReasonLoadingConfiguration,
+	}
+)
+
+// asRefusal returns a code and a reason that no client takes for anything but a refusal.
+func asRefusal(code int32, reason metav1.StatusReason) (int32, metav1.StatusReason) {
+	switch {
+	case slices.Contains(misleadingReasons, reason):
+		return http.StatusForbidden, metav1.StatusReasonForbidden
+	case code < http.StatusBadRequest || code >= http.StatusInternalServerError || slices.Contains(misleadingCodes, code):
+		return http.StatusForbidden, cmp.Or(reason, metav1.StatusReasonForbidden)
+	}
+	return code, reason
 }
 
 // cleanCauses keeps as many causes as fit in a result. It drops those that only the server may give.

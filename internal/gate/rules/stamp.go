@@ -3,6 +3,7 @@ package rules
 import (
 	"encoding/json"
 
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -42,6 +43,14 @@ func (m Marks) Stamp(obj metav1.Object) {
 	if m.HasAnnotation {
 		metadata.SetAnnotation(obj, initialization.Annotation, m.Annotation)
 	} else {
+		metadata.DeleteAnnotation(obj, initialization.Annotation)
+	}
+}
+
+// StampForValidation is Stamp, but leaves the annotation off where it would take the object past the
+// limit on annotations. Storage stamps the marks again, so the state does not count toward that limit.
+func (m Marks) StampForValidation(obj metav1.Object) {
+	if m.Stamp(obj); m.HasAnnotation && validation.ValidateAnnotationsSize(obj.GetAnnotations()) != nil {
 		metadata.DeleteAnnotation(obj, initialization.Annotation)
 	}
 }

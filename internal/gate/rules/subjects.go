@@ -34,6 +34,11 @@ func MayTake(step initialization.Step, u user.Info, namespace string) bool {
 	})
 }
 
+// AwaitsSubjects reports whether a step to come is for named subjects, who may be people, and take hours.
+func AwaitsSubjects(s *initialization.State) bool {
+	return slices.ContainsFunc(s.Pending, func(step initialization.Step) bool { return len(step.Subjects) > 0 })
+}
+
 // ListSubjects names the subjects of a step for people.
 func ListSubjects(step initialization.Step) string {
 	names := make([]string, len(step.Subjects))

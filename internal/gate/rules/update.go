@@ -73,8 +73,19 @@ func checkTurn(s *initialization.State, w Write) error {
 		return conflict("the object is being deleted, and will never be revealed")
 	case s.Expired || !w.Now.Before(s.Deadline):
 		return conflict("the turn of initializer %q ended at %s", head.Name, s.Deadline.Format(time.RFC3339))
+	case withdrawnBy(s, w.Now):
+		return conflict("the object is withdrawn, because its name was generated and its creator has stopped waiting")
 	}
 	return nil
+}
+
+// CheckEdit checks that the writer may edit the object during the head's turn. An object that will
+// never be revealed is open to all who may initialize, so that each can drop its finalizer.
+func CheckEdit(s *initialization.State, w Write) error {
+	if s == nil || s.Result != nil || w.Deleting || w.CompiledIn || MayTake(s.Pending[0], w.User, w.Namespace) {
+		return nil
+	}
+	return forbidden("user %q cannot edit it during the turn of initializer %q, whose subjects are %s", w.User.GetName(), s.Head(), ListSubjects(s.Pending[0]))
 }
 
 // move gives s the list of names, which may lack the head and have new names after it.

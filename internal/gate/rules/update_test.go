@@ -88,7 +88,7 @@ func TestAnswersOutOfTurn(t *testing.T) {
 }
 
 func TestResultIsFitForTheCreator(t *testing.T) {
-	for sent, want := range map[int32]int32{0: 403, 200: 403, 399: 403, 400: 400, 429: 429, 599: 599, 600: 403} {
+	for sent, want := range map[int32]int32{0: 403, 200: 403, 399: 403, 400: 400, 422: 422, 429: 403, 599: 403, 600: 403} {
 		next, err := Apply(begin(a), &Answer{Token: "nonce.0", Result: &metav1.Status{
 			Code: sent, Reason: "Why", Message: "no\x1b[2J",
 			Details: &metav1.StatusDetails{RetryAfterSeconds: 1, Causes: []metav1.StatusCause{{Type: initialization.CauseUninitialized}}},

@@ -3,12 +3,20 @@ package ticket
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"hash"
+	"net/http"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -37,12 +45,28 @@ type Ticket struct {
 	Apply bool
 	// Answer, if set, is what storage returns to a GET.
 	Answer *tracker.Outcome
+	// Read is the object into which storage copied the Answer.
+	Read runtime.Object
+	// WaitEnds is when a create stops being held.
+	WaitEnds time.Time
+	// Body has taken in the request's method, path and body.
+	Body hash.Hash
 
 	// A handler that has timed out goes on in the background, so the rest needs a lock.
 	mu      sync.Mutex
 	closed  bool
 	verdict *Verdict
 	hold    *Hold
+}
+
+// Digest identifies a write and its sender, so that a retry can be told from another request.
+// It is empty for the server's own requests.
+func (t *Ticket) Digest(sender user.Info) string {
+	if t == nil || t.Body == nil || sender == nil {
+		return ""
+	}
+	sum := sha256.Sum256(append(t.Body.Sum(nil), sender.GetName()...))
+	return base64.RawURLEncoding.EncodeToString(sum[:18])
 }
 
 // A Verdict is what admission decided about the marks of one write. Storage holds the write to it.
@@ -58,8 +82,10 @@ type Verdict struct {
 	// To and New are the marks and state to store. For a reveal, To is empty and New has no pending step.
 	To  rules.Marks
 	New *initialization.State
-	// Generated is set in a create whose name the server makes.
-	Generated bool
+	// Unchanged is set in an update that changes nothing, which no plugin need see.
+	Unchanged bool
+	// Finalizers are those that a rejection leaves on the object.
+	Finalizers []string
 	// Bypassed is set in a create that was allowed to have no steps.
 	Bypassed bool
 	// Warnings are from the reveal check.
@@ -70,6 +96,12 @@ type Verdict struct {
 
 // Reveals reports whether the write ends the object's initialization.
 func (v *Verdict) Reveals() bool { return v.From.HasLabel && !v.To.HasLabel }
+
+// Fails reports whether the write gives the object its result. Nothing may stand in the way of that.
+func (v *Verdict) Fails() bool { return v.New != v.Old && v.New.Result != nil }
+
+// ErrFails ends the store's work on a write that fails its object, before any validation. Storage then stores the verdict alone.
+var ErrFails = errors.New("the write fails the object")
 
 // Deny notes that the finished object is refused, and returns the error for the writer.
 // Storage fails the object when that error has ended the write, so a dry run fails nothing.
@@ -99,10 +131,25 @@ func (d denial) Status() metav1.Status {
 
 // A Hold is a create that waits.
 type Hold struct {
-	Waiter    *tracker.Waiter
+	Place *tracker.Place
+	// Waiter is nil until the object is about to be stored.
+	Waiter *tracker.Waiter
+	// Generated is set if the server makes the name.
 	Generated bool
-	Request   *request.RequestInfo
-	Creator   user.Info
+	// Joined is set for a retry, which stores nothing.
+	Joined bool
+	Digest string
+
+	// Scope, Request and Creator are the request's. They outlive its way through the handler chain.
+	Scope   *handlers.RequestScope
+	Request *request.RequestInfo
+	Creator user.Info
+}
+
+// Release frees what the hold has taken.
+func (h *Hold) Release() {
+	h.Waiter.Release()
+	h.Place.Release()
 }
 
 type key struct{}
@@ -147,26 +194,40 @@ func (t *Ticket) SetVerdict(v *Verdict) {
 	t.verdict = v
 }
 
-// SetHold replaces the hold of an earlier attempt, and releases that. If the request
-// has been answered already, it releases h too and returns false.
-func (t *Ticket) SetHold(h *Hold) bool {
+// SetHold replaces the hold of an earlier attempt, and releases that. If the request has been answered already, it releases h too.
+func (t *Ticket) SetHold(h *Hold) {
+	if t == nil {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.hold != nil {
-		t.hold.Waiter.Release()
+		t.hold.Release()
 	}
 	if t.hold = h; t.closed && h != nil {
-		h.Waiter.Release()
+		h.Release()
 		t.hold = nil
 	}
-	return !t.closed
 }
 
-// Holds reports whether the request is a create that waits.
-func (t *Ticket) Holds() bool {
+// SetWaiter gives the hold a waiter in place of an earlier attempt's. If the request has been answered already, it releases w and returns false.
+func (t *Ticket) SetWaiter(w *tracker.Waiter) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.hold != nil
+	if t.hold == nil {
+		w.Release()
+		return false
+	}
+	t.hold.Waiter.Release()
+	t.hold.Waiter = w
+	return true
+}
+
+// Holds reports whether the request is a create that waits, given the code with which its handler answers.
+func (t *Ticket) Holds(code int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.hold != nil && t.hold.Waiter != nil && (code == http.StatusCreated || t.hold.Joined && code == http.StatusAccepted)
 }
 
 // Close ends the handler's part in the request, and hands over the hold if there is one.

@@ -42,9 +42,8 @@ type Tracker struct {
 	// Due yields the objects that have a chore due.
 	Due workqueue.TypedInterface[Ref]
 
-	maxHeld  int64
-	held     atomic.Int64
-	draining atomic.Bool
+	// Places bounds the held creates.
+	Places *Places
 
 	mu sync.Mutex
 	// resources is replaced and never changed, since every create reads it.
@@ -54,7 +53,7 @@ type Tracker struct {
 
 // New returns a tracker that holds at most maxHeld creates.
 func New(maxHeld int) *Tracker {
-	t := &Tracker{Due: workqueue.NewTyped[Ref](), maxHeld: int64(maxHeld)}
+	t := &Tracker{Due: workqueue.NewTyped[Ref](), Places: NewPlaces(maxHeld)}
 	t.resources.Store(&map[schema.GroupResource]*resource{})
 	return t
 }
@@ -164,4 +163,4 @@ func (t *Tracker) Visit(f func(resource schema.GroupResource, initializer string
 }
 
 // Held returns how many creates are held.
-func (t *Tracker) Held() int { return int(t.held.Load()) }
+func (t *Tracker) Held() int { return t.Places.Taken() }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,25 +46,26 @@ type Outcome struct {
 	Warnings []string
 }
 
-// Await returns a waiter for an object that is about to be stored. The caller releases it.
-func (t *Tracker) Await(ref Ref, about reply.Object) (*Waiter, error) {
-	if t.draining.Load() {
-		return nil, apierrors.NewTooManyRequests("this server is shutting down and cannot wait for initializers; nothing was stored, so try again", 1)
+// Object returns a copy of Revealed that is the caller's own.
+func (o *Outcome) Object() runtime.Object {
+	if cached, ok := o.Revealed.(runtime.CacheableObject); ok {
+		return cached.GetObject()
 	}
-	if t.held.Add(1) > t.maxHeld {
-		t.held.Add(-1)
-		return nil, apierrors.NewTooManyRequests("too many creates are waiting for initializers (--max-held-creates); nothing was stored, so try again", 1)
-	}
-	r := t.resource(ref.Resource)
-	w := &Waiter{Ref: ref, resource: r, done: make(chan struct{}), outcome: Outcome{About: about}}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.waiters[ref.UID] = w
-	return w, nil
+	return o.Revealed.DeepCopyObject()
 }
 
-// Drain refuses all further waiters.
-func (t *Tracker) Drain() { t.draining.Store(true) }
+// Await returns a waiter for an object that is stored or about to be, or nil if the object has one. The caller releases it.
+func (t *Tracker) Await(ref Ref, about reply.Object) *Waiter {
+	r := t.resource(ref.Resource)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiters[ref.UID] != nil {
+		return nil
+	}
+	w := &Waiter{Ref: ref, resource: r, done: make(chan struct{}), outcome: Outcome{About: about}}
+	r.waiters[ref.UID] = w
+	return w
+}
 
 // Warn leaves the warnings of a reveal for the create that is held for the object, if this replica holds it.
 func (t *Tracker) Warn(ref Ref, warnings []string) {
@@ -98,15 +98,23 @@ func (w *Waiter) Stored(ctx context.Context, b *Backend, resourceVersion string)
 	}
 }
 
-// Release frees the waiter's place.
+// Resume tells a waiter for an object that was stored before it what has become of that.
+func (w *Waiter) Resume(ctx context.Context, b *Backend, resourceVersion string) error {
+	w.Stored(ctx, b, resourceVersion)
+	return w.recheck(ctx, b)
+}
+
+// Release ends the waiter, which may be nil.
 func (w *Waiter) Release() {
+	if w == nil {
+		return
+	}
 	r := w.resource
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.waiters[w.Ref.UID] == w {
 		delete(r.waiters, w.Ref.UID)
 	}
-	r.tracker.held.Add(-1)
 }
 
 // Done is closed when there is nothing more to wait for.

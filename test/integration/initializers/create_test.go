@@ -134,7 +134,7 @@ func TestApplyBeforeDuringAndAfter(t *testing.T) {
 
 		for _, rest := range [][]string{{stepA, stepB}, {stepB}} {
 			apply(s.alice, "").want(http.StatusForbidden, rest[0])
-			apply(s.admin, "").want(http.StatusConflict, "still initializing")
+			apply(s.admin, "").want(http.StatusTooEarly, "still initializing")
 			apply(s.ivy, "&includeUninitialized=true").want(http.StatusOK)
 			s.waitsFor("one", rest...)
 			s.finish(s.ivy, "one").want(http.StatusOK)

@@ -116,7 +116,7 @@ func TestStoredStates(t *testing.T) {
 	s.finish(s.sam, "running").want(http.StatusOK)
 	s.waitsFor("running")
 
-	s.alice.get(s.path("garbled")).want(http.StatusAccepted)
+	s.alice.get(s.path("garbled")).want(http.StatusTooEarly)
 	s.answer(s.admin, "garbled", `{"pending":[]}`).want(http.StatusConflict, "unreadable")
 	equal(t, "the gauge", 1, s.metric(`vestibule_pending_objects{initializer="unreadable",resource="widgets.example.com"}`))
 	s.admin.delete(s.path("garbled")).want(http.StatusOK)
@@ -138,4 +138,16 @@ func TestAnotherReplicaReleasesACreate(t *testing.T) {
 	equal(t, "the list without a watch cache", []string{"revealed"}, two.alice.get(two.path()).names())
 	one.answer(one.ivy, "rejected", `{"token":"TOKEN","result":{"message":"no"}}`).want(http.StatusOK)
 	create.want(http.StatusForbidden).because(initialization.CauseRejected)
+}
+
+func TestGeneratedNameIsWithdrawnWithoutItsHolder(t *testing.T) {
+	t.Parallel()
+	etcd := newStore(t)
+	s := sceneIn(t, vestibuletest.Start(t, serverConfig(etcd.flag)), "orphans", widgets, stepA)
+	next := s.ivy.watch(s.path() + "?watch=true&labelSelector=" + initialization.Label)
+	s.alice.start(http.MethodPost, s.path()+"?timeout=10s", jsonType, s.manifest("'', generateName: child-"))
+
+	// No server holds a create for this copy, as if it had been killed.
+	etcd.plant(s, "orphan", s.read(strings.TrimPrefix(next(), "ADDED ")).GetAnnotations()[initialization.Annotation])
+	eventually(t, "the copy is gone", func() bool { return etcd.raw(s, "orphan") == "" })
 }

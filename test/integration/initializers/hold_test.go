@@ -80,7 +80,7 @@ func TestRejection(t *testing.T) {
 		s := newScene(t, k, stepA)
 		for result, code := range map[string]int{
 			`{"code":422,"message":"unsigned image"}`:                                   422,
-			`{"code":503,"message":"unsigned image","details":{"retryAfterSeconds":1}}`: 503,
+			`{"code":503,"message":"unsigned image","details":{"retryAfterSeconds":1}}`: 403,
 			`{"code":200,"message":"unsigned image"}`:                                   403,
 			`{"code":600,"message":"unsigned image"}`:                                   403,
 			`{"message":"unsigned image"}`:                                              403,
@@ -105,7 +105,7 @@ func TestInitializersFinalizerHoldsAFailedObject(t *testing.T) {
 
 	equal(t, "the finalizers", []string{"example.com/clean-up"}, s.read("one").GetFinalizers())
 	s.answer(s.admin, "one", list()).want(http.StatusConflict, "final")
-	s.alice.get(s.path("one")).want(http.StatusAccepted, "has failed")
+	s.alice.get(s.path("one")).want(http.StatusTooEarly, "has failed")
 	s.ivy.merge(s.path("one"), `{"metadata":{"finalizers":null}}`).want(http.StatusOK)
 	s.awaitGone("one")
 }

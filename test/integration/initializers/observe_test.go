@@ -11,7 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+
+	"github.com/vestibule/vestibule/initialization"
 )
 
 // metric returns the value of one series, and 0 if there is none.
@@ -75,12 +78,64 @@ func TestMetricsAndAudit(t *testing.T) {
 	equal(t, "the audit annotations", want, audited(t))
 }
 
-func audited(t *testing.T) (lines []string) {
+// This test is not parallel, so that it is alone in moving the counters.
+func TestMetricsAndAuditShowWhatTheCreatorGot(t *testing.T) {
+	s := sceneIn(t, shared, "replies", kind{"example.com/v1", "Volume", "volumes", "spec: {size: 1}"}, stepA)
+	counts := func() (counts []float64) {
+		for _, series := range [][2]string{{"POST", "201"}, {"POST", "403"}, {"POST", "504"}, {"GET", "200"}} {
+			counts = append(counts, s.metric(fmt.Sprintf(
+				`apiserver_request_total{code=%q,component="apiserver",dry_run="",group="example.com",resource="volumes",scope="resource",subresource="",verb=%q,version="v1"}`,
+				series[1], series[0])))
+		}
+		return counts
+	}
+	want := counts()
+	answer := func(name, annotation string) response { // It makes no GET.
+		create := s.alice.start(http.MethodPost, s.path(), jsonType, s.manifest(name))
+		var list unstructured.UnstructuredList
+		eventually(t, name+" is stored", func() bool {
+			must(t, list.UnmarshalJSON(s.admin.get(s.path()+"?labelSelector="+initialization.Label).body))
+			return len(list.Items) == 1
+		})
+		state, err := initialization.Read(&list.Items[0])
+		must(t, err)
+		s.answer(s.ivy, name, strings.ReplaceAll(annotation, "TOKEN", state.Token)).want(http.StatusOK)
+		return <-create.reply
+	}
+	answer("revealed", list()).want(http.StatusCreated)
+	answer("rejected", rejection("no")).want(http.StatusForbidden)
+	s.alice.post(s.path()+"?timeout=3s", s.manifest("slow")).want(http.StatusGatewayTimeout)
+
+	var codes []string
+	eventually(t, "the events are written", func() bool {
+		codes = nil
+		for _, event := range completedEvents(t, "replies") {
+			if event.Verb == "create" && event.ObjectRef.Resource == "volumes" {
+				codes = append(codes, fmt.Sprint(event.ObjectRef.Name, " ", event.ResponseStatus.Code))
+			}
+		}
+		return len(codes) >= 3
+	})
+	slices.Sort(codes)
+	equal(t, "the audited replies", []string{"rejected 403", "revealed 201", "slow 504"}, codes)
+	equal(t, "the counts of 201, 403, 504 and GET", []float64{want[0] + 1, want[1] + 1, want[2] + 1, want[3]}, counts())
+}
+
+func completedEvents(t *testing.T, namespace string) (events []auditv1.Event) {
 	data, err := os.ReadFile(auditLog)
 	must(t, err)
 	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
 		var event auditv1.Event
 		must(t, json.Unmarshal(line, &event))
+		if event.Stage == auditv1.StageResponseComplete && event.ObjectRef.Namespace == namespace {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+func audited(t *testing.T) (lines []string) {
+	for _, event := range completedEvents(t, "audit") {
 		who := event.User.Username
 		if event.ImpersonatedUser != nil {
 			who = event.ImpersonatedUser.Username

@@ -77,7 +77,7 @@ func TestGetOfAPendingObject(t *testing.T) {
 		s := newScene(t, k, stepA)
 		obj := s.stage("one")
 		for _, path := range []string{s.path("one"), s.path("one", "status"), s.path("one") + "?resourceVersion=" + obj.GetResourceVersion()} {
-			status := s.alice.get(path).want(http.StatusAccepted, stepA, "-l vestibule.dev/pending").because(initialization.CauseUninitialized).status()
+			status := s.alice.get(path).want(http.StatusTooEarly, stepA, "-l vestibule.dev/pending").because(initialization.CauseUninitialized).status()
 			equal(t, "the status",
 				[]string{metav1.StatusFailure, "Uninitialized", "one", string(obj.GetUID()), obj.GetResourceVersion()},
 				[]string{status.Status, string(status.Reason), status.Details.Name, string(status.Details.UID), status.ResourceVersion})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,8 +20,8 @@ import (
 
 var errNever = errors.New("never")
 
-// enforce adds a CEL policy on creates in the scene's namespace, and waits until it refuses the probe.
-func (s *scene) enforce(expression, objectSelector string, probe *unstructured.Unstructured) {
+// enforce adds a CEL policy on the operations in the scene's namespace, and waits until it refuses the probe.
+func (s *scene) enforce(expression, objectSelector string, probe *unstructured.Unstructured, operations ...string) {
 	s.t.Helper()
 	const group = "admissionregistration.k8s.io/v1"
 	s.admin.post("/apis/"+group+"/validatingadmissionpolicies", parse(s.t, fmt.Sprintf(`
@@ -29,10 +30,10 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: %s}
 spec:
   matchConstraints:
-    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [CREATE]}]
+    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [%[6]s]}]
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[2]s}}
     objectSelector: %[4]s
-  validations: [{expression: %[5]q, message: against the policy}]`, group, s.namespace, s.kind.resource, objectSelector, expression))).want(http.StatusCreated)
+  validations: [{expression: %[5]q, message: against the policy}]`, group, s.namespace, s.kind.resource, objectSelector, expression, strings.Join(operations, ", ")))).want(http.StatusCreated)
 	s.admin.post("/apis/"+group+"/validatingadmissionpolicybindings", parse(s.t, fmt.Sprintf(
 		"{apiVersion: %s, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s}, spec: {policyName: %[2]s, validationActions: [Deny]}}",
 		group, s.namespace))).want(http.StatusCreated)
@@ -44,7 +45,7 @@ func TestPolicyCannotBeDodgedThroughAnInitializer(t *testing.T) {
 		s := newScene(t, k, stepA)
 		tooMany, probe := setSpec("replicas", int64(99)), s.manifest("probe")
 		tooMany(probe)
-		s.enforce("object.spec.replicas <= 10", "{}", probe)
+		s.enforce("object.spec.replicas <= 10", "{}", probe, "CREATE")
 		next := s.alice.watch(s.path() + "?watch=true")
 		create := s.hold("one")
 
@@ -64,7 +65,7 @@ func TestPolicyCannotBeDodgedThroughAnInitializer(t *testing.T) {
 func TestPolicyCanAwaitAnInitializersOutput(t *testing.T) {
 	s := newScene(t, workloads, stepA+", timeoutSeconds: 5, failurePolicy: Ignore, objectSelector: {matchLabels: {slow: 'yes'}}",
 		stepB+", objectSelector: {matchLabels: {slow: 'no'}}")
-	s.enforce("has(object.spec.class)", "{matchExpressions: [{key: vestibule.dev/pending, operator: DoesNotExist}]}", s.manifest("probe"))
+	s.enforce("has(object.spec.class)", "{matchExpressions: [{key: vestibule.dev/pending, operator: DoesNotExist}]}", s.manifest("probe"), "CREATE")
 
 	create := s.hold("classed, labels: {slow: 'no'}")
 	s.finish(s.ivy, "classed", setSpec("class", "gold")).want(http.StatusOK)

@@ -8,6 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/features"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
+
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -27,17 +32,17 @@ func TestRestart(t *testing.T) {
 	eventually(t, "the child is stored", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 2 })
 	doomed.stage("doomed")
 	must(t, server.Stop())
-	create.want(http.StatusGatewayTimeout, stepB).because(initialization.CauseUninitialized)
+	equal(t, "whether client-go would retry", true, create.want(http.StatusGatewayTimeout, stepB).header.Get("Retry-After") != "")
 	child.want(http.StatusGatewayTimeout).because(initialization.CauseWithdrawn)
 
 	// With the plugin off, nothing new is gated, and what is pending is still guarded and still expires.
-	config.Args = []string{"--disable-admission-plugins=Initializers", "--pending-get-status=425", "--pending-observers=olga"}
+	config.Args = []string{"--disable-admission-plugins=Initializers", "--pending-get-status=202", "--pending-observers=olga"}
 	s = s.on(vestibuletest.Start(t, config))
 	doomed.on(s.server).awaitGone("doomed")
 	eventually(t, "the child is gone", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 1 })
 
 	equal(t, "the pending object", before, s.read("named"))
-	s.alice.get(s.path("named")).want(http.StatusTooEarly, stepB)
+	s.alice.get(s.path("named")).want(http.StatusAccepted, stepB)
 	equal(t, "the list", nil, s.alice.get(s.path()).names())
 	equal(t, "an observer's list", []string{"named"}, s.user("olga", "system:authenticated").get(s.path()).names())
 	s.alice.merge(s.path("named"), clearMarks).want(http.StatusForbidden)
@@ -115,4 +120,14 @@ func TestDeletingADefinitionEndsItsHeldCreates(t *testing.T) {
 	s.admin.delete(definition).want(http.StatusOK)
 	create.want(http.StatusConflict).because(initialization.CauseDeleted)
 	eventually(t, "the definition is gone", func() bool { return s.admin.get(definition).code == http.StatusNotFound })
+}
+
+// This test is not parallel, since a feature gate is the whole process's.
+func TestFailureIsInTheMediaTypeAskedFor(t *testing.T) {
+	featuregatetesting.SetFeatureGateDuringTest(t, utilfeature.DefaultFeatureGate, features.CBORServingAndStorage, true)
+	s := sceneIn(t, vestibuletest.Start(t, serverConfig()), "binary", widgets, stepA)
+	s.alice.accept = runtime.ContentTypeCBOR
+	create := s.hold("one")
+	s.answer(s.ivy, "one", rejection("no")).want(http.StatusOK)
+	equal(t, "the content type", runtime.ContentTypeCBOR, create.want(http.StatusForbidden).header.Get("Content-Type"))
 }

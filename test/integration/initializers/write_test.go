@@ -18,8 +18,10 @@ const clearMarks = `{"metadata":{"labels":null,"annotations":null}}`
 func TestWriteNeedsPermission(t *testing.T) {
 	s := newScene(t, widgets, stepA)
 	before := s.stage("one")
+	edited := before.DeepCopy()
+	setSpec("replicas", int64(2))(edited)
 	for _, query := range []string{"", optIn, "?dryRun=All"} {
-		s.alice.put(s.path("one")+query, before).want(http.StatusForbidden, stepA, `"initialize"`)
+		s.alice.put(s.path("one")+query, edited).want(http.StatusForbidden, stepA, `"initialize"`)
 		s.alice.merge(s.path("one")+query, clearMarks).want(http.StatusForbidden, stepA)
 		s.alice.merge(s.as(widgetsV2).path("one")+query, clearMarks).want(http.StatusForbidden, stepA)
 		s.alice.merge(s.path("one", "status")+query, `{"status":{"replicas":3}}`).want(http.StatusForbidden, stepA)
@@ -159,7 +161,7 @@ func TestProgressMessage(t *testing.T) {
 	s := newScene(t, workloads, stepA, stepB)
 	s.stage("one")
 	s.answer(s.ivy, "one", `{"message":"layer 2\u001b[31m of 5"}`).want(http.StatusOK)
-	s.alice.get(s.path("one")).want(http.StatusAccepted, "layer 2 [31m of 5")
+	s.alice.get(s.path("one")).want(http.StatusTooEarly, "layer 2 [31m of 5")
 	s.finish(s.ivy, "one").want(http.StatusOK)
 	equal(t, "the next step's message", "", s.state("one").Message)
 }

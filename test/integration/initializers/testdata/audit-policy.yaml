@@ -3,4 +3,4 @@ kind: Policy
 omitStages: [RequestReceived]
 rules:
 - level: Metadata
-  namespaces: [audit]
+  namespaces: [audit, replies]
