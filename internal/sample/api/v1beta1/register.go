@@ -27,4 +27,7 @@ func SetDefaults_WorkloadSpec(spec *WorkloadSpec) { // defaulter-gen finds it by
 		spec.Replicas = new(int32(1))
 	}
 	api.DefaultPodSpec(&spec.Template.Spec)
+	for i := range spec.VolumeClaimTemplates {
+		api.DefaultClaimSpec(&spec.VolumeClaimTemplates[i].Spec)
+	}
 }

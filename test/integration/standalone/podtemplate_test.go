@@ -1,0 +1,18 @@
+package standalone_test
+
+import "testing"
+
+func TestPolicyForPodsReadsAWorkloadsDefaults(t *testing.T) {
+	ns := admin.newNamespace(t)
+	install(t, validatingPolicy("defaults", `variables: [{name: pod, expression: object.spec.template.spec}], validations: [
+ {expression: "variables.pod.dnsPolicy == 'ClusterFirst' && variables.pod.terminationGracePeriodSeconds == 30"},
+ {expression: "!has(variables.pod.securityContext.runAsUser)"},
+ {expression: "object.metadata.name != 'probe'"}]`))
+	install(t, validatingBinding("defaults", inNamespace(ns)))
+	eventually(t, func() error { return refused(admin.try(t, workload(ns, "probe", "a:1")), 422, "denied request") })
+	for _, version := range []string{"v1", "v1beta1"} {
+		obj := workload(ns, "a", "a:1")
+		obj.SetAPIVersion("sample.vestibule.dev/" + version)
+		must(t, admin.try(t, obj))
+	}
+}
