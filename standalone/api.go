@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/kube-openapi/pkg/common"
 
 	"github.com/vestibule/vestibule/internal/apigroup"
@@ -34,6 +35,9 @@ type API struct {
 	// NewStorage returns the storage by version and then by path, such as "widgets" or "widgets/status".
 	// Initializers can gate the stores that are completed with the getter.
 	NewStorage func(generic.RESTOptionsGetter) (map[string]map[string]rest.Storage, error)
+
+	// self, if set, is connected when the group is installed.
+	self *store.Self
 }
 
 func (a API) validate() error {
@@ -51,6 +55,13 @@ func (a API) validate() error {
 }
 
 func (a API) install(s *server.GenericAPIServer, getter generic.RESTOptionsGetter) error {
+	if a.self != nil && a.self.Interface == nil {
+		client, err := kubernetes.NewForConfig(s.LoopbackClientConfig)
+		if err != nil {
+			return err
+		}
+		a.self.Interface = client
+	}
 	storage, err := a.NewStorage(getter)
 	if err != nil {
 		return fmt.Errorf("making the storage of %s: %w", a.StorageVersion, err)
@@ -65,8 +76,9 @@ func (a API) install(s *server.GenericAPIServer, getter generic.RESTOptionsGette
 // builtinAPIs returns the groups that a host would serve. They have no OpenAPI, as every server has their definitions.
 func builtinAPIs(roles *rbac.Authorizer) []API {
 	var apis []API
+	self := &store.Self{}
 	for _, group := range []store.Group{
-		core.Group(), core.StorageGroup(), rbac.Group(roles), admissionregistration.Group(),
+		core.Group(self), core.StorageGroup(), rbac.Group(roles), admissionregistration.Group(roles, self),
 		review.AuthenticationGroup(), review.AuthorizationGroup(roles),
 	} {
 		scheme := runtime.NewScheme()
@@ -77,6 +89,7 @@ func builtinAPIs(roles *rbac.Authorizer) []API {
 		}
 		utilruntime.Must(scheme.SetVersionPriority(group.Version))
 		apis = append(apis, API{
+			self:           self,
 			Scheme:         scheme,
 			StorageVersion: group.Version,
 			NewStorage: func(getter generic.RESTOptionsGetter) (map[string]map[string]rest.Storage, error) {

@@ -2,6 +2,7 @@ package apigroup
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metatable "k8s.io/apimachinery/pkg/api/meta/table"
@@ -9,26 +10,64 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+const nameColumn = "Name"
+
+// Object is a pointer to a stored type.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
 // Column is a column that kubectl get prints for objects of type T.
-type Column[T runtime.Object] struct {
+type Column[T Object] struct {
 	Name        string
 	Description string
 	// Wide leaves the column to -o wide.
 	Wide bool
-	Cell func(T) string
+	// Either Cell or Count is set.
+	Cell  func(T) string
+	Count func(T) int
 }
 
-// Table is a rest.TableConvertor that prints its columns between an object's name and its age.
-type Table[T runtime.Object] []Column[T]
+// NameColumn prints an object's name.
+func NameColumn[T Object]() Column[T] {
+	return Column[T]{Name: nameColumn, Description: "The object's name.", Cell: T.GetName}
+}
+
+// Table is a rest.TableConvertor that prints its columns between an object's name and its age. The wide ones come last.
+type Table[T Object] []Column[T]
 
 // ConvertToTable prints an object or a list.
-func (t Table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object) (*metav1.Table, error) {
-	rows, err := metatable.MetaToTableRow(obj, func(obj runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
-		cells := []any{name}
-		for _, column := range t {
-			cells = append(cells, column.Cell(obj.(T)))
+func (t Table[T]) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	narrow := Columns[T]{NameColumn[T]()}
+	wide := Columns[T]{{Name: "Age", Description: "The time since the object was created.", Cell: func(obj T) string {
+		return metatable.ConvertToHumanReadableDateType(obj.GetCreationTimestamp())
+	}}}
+	for _, column := range t {
+		if column.Wide {
+			wide = append(wide, column)
+		} else {
+			narrow = append(narrow, column)
 		}
-		return append(cells, age), nil
+	}
+	return slices.Concat(narrow, wide).ConvertToTable(ctx, obj, options)
+}
+
+// Columns is a rest.TableConvertor that prints just these columns.
+type Columns[T Object] []Column[T]
+
+// ConvertToTable prints an object or a list.
+func (c Columns[T]) ConvertToTable(_ context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	rows, err := metatable.MetaToTableRow(obj, func(obj runtime.Object, _ metav1.Object, _, _ string) ([]any, error) {
+		cells := make([]any, len(c))
+		for i, column := range c {
+			if column.Count != nil {
+				cells[i] = int64(column.Count(obj.(T)))
+			} else {
+				cells[i] = column.Cell(obj.(T))
+			}
+		}
+		return cells, nil
 	})
 	if err != nil {
 		return nil, err
@@ -40,19 +79,23 @@ func (t Table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object)
 		table.ResourceVersion = single.GetResourceVersion()
 	}
 	if options, _ := options.(*metav1.TableOptions); options == nil || !options.NoHeaders {
-		table.ColumnDefinitions = t.definitions()
+		for _, column := range c {
+			table.ColumnDefinitions = append(table.ColumnDefinitions, column.definition())
+		}
 	}
 	return table, nil
 }
 
-func (t Table[T]) definitions() []metav1.TableColumnDefinition {
-	definitions := []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name", Description: "The object's name."}}
-	for _, column := range t {
-		definition := metav1.TableColumnDefinition{Name: column.Name, Type: "string", Description: column.Description}
-		if column.Wide {
-			definition.Priority = 1
-		}
-		definitions = append(definitions, definition)
+func (c Column[T]) definition() metav1.TableColumnDefinition {
+	definition := metav1.TableColumnDefinition{Name: c.Name, Type: "string", Description: c.Description}
+	if c.Count != nil {
+		definition.Type = "integer"
 	}
-	return append(definitions, metav1.TableColumnDefinition{Name: "Age", Type: "string", Description: "The time since the object was created."})
+	if c.Name == nameColumn {
+		definition.Format = "name"
+	}
+	if c.Wide {
+		definition.Priority = 1
+	}
+	return definition
 }

@@ -1,11 +1,8 @@
 package apigroup
 
 import (
-	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -42,15 +39,25 @@ func UniqueName(path *field.Path, name string, seen sets.Set[string], check func
 	return Invalid(path, name, check(name))
 }
 
-// Quantities checks that each resource has a well-formed name and is not negative.
-func Quantities(path *field.Path, list corev1.ResourceList) field.ErrorList {
+// Unique checks that each value is set, well formed and listed once.
+func Unique(path *field.Path, values []string, check func(string) []string) field.ErrorList {
 	var errs field.ErrorList
-	for _, name := range slices.Sorted(maps.Keys(list)) {
-		path := path.Key(string(name))
-		errs = append(errs, Invalid(path, name, content.IsLabelKey(string(name)))...)
-		if quantity := list[name]; quantity.Sign() < 0 {
-			errs = append(errs, field.Invalid(path, quantity.String(), "must not be negative"))
-		}
+	seen := sets.New[string]()
+	for i, value := range values {
+		errs = append(errs, UniqueName(path.Index(i), value, seen, check)...)
 	}
 	return errs
+}
+
+// NewErrors returns those errors of an update that the stored object does not have too.
+// An object that was stored under looser rules can then still be mended, and lose its finalizers.
+func NewErrors(errs field.ErrorList, ofStored func() field.ErrorList) field.ErrorList {
+	if len(errs) == 0 {
+		return nil
+	}
+	known := sets.New[string]()
+	for _, err := range ofStored() {
+		known.Insert(err.Error())
+	}
+	return slices.DeleteFunc(errs, func(err *field.Error) bool { return known.Has(err.Error()) })
 }

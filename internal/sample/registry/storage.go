@@ -25,7 +25,7 @@ func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[strin
 		TableConvertor:            table(),
 
 		CreateStrategy:      initializable,
-		UpdateStrategy:      initializable,
+		UpdateStrategy:      ratcheting{initializable},
 		DeleteStrategy:      workloads,
 		ResetFieldsStrategy: workloads,
 	}

@@ -8,9 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/internal/sample/api"
 )
 
@@ -55,6 +57,13 @@ func (workloadStrategy) ValidateUpdate(_ context.Context, obj, old runtime.Objec
 	workload, stored := obj.(*api.Workload), old.(*api.Workload)
 	return append(validateWorkload(workload),
 		apivalidation.ValidateImmutableField(workload.Spec.Class, stored.Spec.Class, field.NewPath("spec", "class"))...)
+}
+
+// ratcheting lets an update keep the faults of the stored object, pending or not.
+type ratcheting struct{ rest.RESTUpdateStrategy }
+
+func (r ratcheting) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
+	return apigroup.NewErrors(r.RESTUpdateStrategy.ValidateUpdate(ctx, obj, old), func() field.ErrorList { return validateWorkload(old.(*api.Workload)) })
 }
 
 // statusStrategy governs writes to the status subresource.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/apigroup/resourcelist"
 	"github.com/vestibule/vestibule/internal/sample/api"
 )
 
@@ -27,7 +29,7 @@ func validateWorkload(w *api.Workload) field.ErrorList {
 	for i, claim := range w.Spec.VolumeClaimTemplates {
 		path := path.Child("volumeClaimTemplates").Index(i)
 		errs = append(errs, apigroup.UniqueName(path.Child("metadata", "name"), claim.Name, claims, validation.IsDNS1123Label)...)
-		errs = append(errs, validateResources(claim.Spec.Resources.Requests, claim.Spec.Resources.Limits, path.Child("spec", "resources"))...)
+		errs = append(errs, validateResources(claim.Spec.Resources.Requests, claim.Spec.Resources.Limits, content.IsLabelKey, path.Child("spec", "resources"))...)
 	}
 	return append(errs, validateTemplate(&w.Spec.Template, claims, path.Child("template"))...)
 }
@@ -40,6 +42,9 @@ func validateTemplate(template *corev1.PodTemplateSpec, claims sets.Set[string],
 	errs = append(errs, metav1validation.ValidateLabels(spec.NodeSelector, path.Child("nodeSelector"))...)
 	errs = append(errs, apigroup.OneOf(path.Child("restartPolicy"), &spec.RestartPolicy,
 		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)...)
+	if r := spec.Resources; r != nil {
+		errs = append(errs, validateResources(r.Requests, r.Limits, resourcelist.IsContainerResource, path.Child("resources"))...)
+	}
 	volumes := sets.New[string]()
 	for i, volume := range spec.Volumes {
 		errs = append(errs, apigroup.UniqueName(path.Child("volumes").Index(i).Child("name"), volume.Name, volumes, validation.IsDNS1123Label)...)
@@ -76,11 +81,11 @@ func validateContainer(c *corev1.Container, names, mountable sets.Set[string], p
 			errs = append(errs, field.NotFound(path.Child("volumeMounts").Index(i).Child("name"), mount.Name))
 		}
 	}
-	return append(errs, validateResources(c.Resources.Requests, c.Resources.Limits, path.Child("resources"))...)
+	return append(errs, validateResources(c.Resources.Requests, c.Resources.Limits, resourcelist.IsContainerResource, path.Child("resources"))...)
 }
 
-func validateResources(requests, limits corev1.ResourceList, path *field.Path) field.ErrorList {
-	errs := append(apigroup.Quantities(path.Child("limits"), limits), apigroup.Quantities(path.Child("requests"), requests)...)
+func validateResources(requests, limits corev1.ResourceList, isResource func(string) []string, path *field.Path) field.ErrorList {
+	errs := append(resourcelist.Validate(path.Child("limits"), limits, isResource), resourcelist.Validate(path.Child("requests"), requests, isResource)...)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		request := requests[name]
 		if limit, ok := limits[name]; ok && request.Cmp(limit) > 0 {

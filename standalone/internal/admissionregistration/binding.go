@@ -1,9 +1,13 @@
 package admissionregistration
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	v1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -11,7 +15,13 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 
-func validatingBindings() store.Resource[*v1.ValidatingAdmissionPolicyBinding] {
+func validatingBindings(params parameters) store.Resource[*v1.ValidatingAdmissionPolicyBinding] {
+	refers := func(b *v1.ValidatingAdmissionPolicyBinding) reference {
+		if b == nil {
+			return reference{}
+		}
+		return reference{b.Spec.PolicyName, b.Spec.ParamRef}
+	}
 	return store.Resource[*v1.ValidatingAdmissionPolicyBinding]{
 		Name:   "validatingadmissionpolicybindings",
 		Object: &v1.ValidatingAdmissionPolicyBinding{}, List: &v1.ValidatingAdmissionPolicyBindingList{},
@@ -20,11 +30,26 @@ func validatingBindings() store.Resource[*v1.ValidatingAdmissionPolicyBinding] {
 		Validate: func(b *v1.ValidatingAdmissionPolicyBinding) field.ErrorList {
 			return append(validateBinding(b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources), validateActions(b.Spec.ValidationActions)...)
 		},
-		Columns: policyColumn(func(b *v1.ValidatingAdmissionPolicyBinding) string { return b.Spec.PolicyName }),
+		ValidateAccess: func(ctx context.Context, b, old *v1.ValidatingAdmissionPolicyBinding) field.ErrorList {
+			return params.validateReference(ctx, refers(b), refers(old), func() *v1.ParamKind {
+				policy, err := params.self.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(ctx, b.Spec.PolicyName, metav1.GetOptions{})
+				if err != nil {
+					return nil
+				}
+				return policy.Spec.ParamKind
+			})
+		},
+		Columns: bindingColumns(refers),
 	}
 }
 
-func mutatingBindings() store.Resource[*v1.MutatingAdmissionPolicyBinding] {
+func mutatingBindings(params parameters) store.Resource[*v1.MutatingAdmissionPolicyBinding] {
+	refers := func(b *v1.MutatingAdmissionPolicyBinding) reference {
+		if b == nil {
+			return reference{}
+		}
+		return reference{b.Spec.PolicyName, b.Spec.ParamRef}
+	}
 	return store.Resource[*v1.MutatingAdmissionPolicyBinding]{
 		Name:   "mutatingadmissionpolicybindings",
 		Object: &v1.MutatingAdmissionPolicyBinding{}, List: &v1.MutatingAdmissionPolicyBindingList{},
@@ -34,12 +59,33 @@ func mutatingBindings() store.Resource[*v1.MutatingAdmissionPolicyBinding] {
 			return append(validateBinding(b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources),
 				validateNoDelete(b.Spec.MatchResources, field.NewPath("spec", "matchResources"))...)
 		},
-		Columns: policyColumn(func(b *v1.MutatingAdmissionPolicyBinding) string { return b.Spec.PolicyName }),
+		ValidateAccess: func(ctx context.Context, b, old *v1.MutatingAdmissionPolicyBinding) field.ErrorList {
+			return params.validateReference(ctx, refers(b), refers(old), func() *v1.ParamKind {
+				policy, err := params.self.AdmissionregistrationV1().MutatingAdmissionPolicies().Get(ctx, b.Spec.PolicyName, metav1.GetOptions{})
+				if err != nil {
+					return nil
+				}
+				return policy.Spec.ParamKind
+			})
+		},
+		Columns: bindingColumns(refers),
 	}
 }
 
-func policyColumn[T store.Object](name func(T) string) apigroup.Table[T] {
-	return apigroup.Table[T]{{Name: "Policy", Description: "The policy that is bound.", Cell: name}}
+func bindingColumns[T store.Object](refers func(T) reference) apigroup.Table[T] {
+	return apigroup.Table[T]{
+		{Name: "PolicyName", Description: "The policy that is bound.", Cell: func(b T) string { return refers(b).Policy }},
+		{Name: "ParamRef", Description: "The objects that are its parameters.", Cell: func(b T) string {
+			switch params := refers(b).Params; {
+			case params == nil:
+				return unset
+			case params.Name == "":
+				return metav1.FormatLabelSelector(params.Selector)
+			default:
+				return cmp.Or(params.Namespace, "*") + "/" + params.Name
+			}
+		}},
+	}
 }
 
 func validateBinding(policy string, params *v1.ParamRef, match *v1.MatchResources) field.ErrorList {
@@ -54,6 +100,7 @@ func validateBinding(policy string, params *v1.ParamRef, match *v1.MatchResource
 		errs = append(errs, field.Required(path, "exactly one of name and selector"))
 	}
 	return slices.Concat(errs,
+		apigroup.Invalid(path.Child("name"), params.Name, content.IsPathSegmentName(params.Name)),
 		validateSelector(params.Selector, path.Child("selector")),
 		apigroup.OneOf(path.Child("parameterNotFoundAction"), params.ParameterNotFoundAction, v1.AllowAction, v1.DenyAction),
 	)

@@ -10,6 +10,7 @@ import (
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
+	apiservercel "k8s.io/apiserver/pkg/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 
 	"github.com/vestibule/vestibule/internal/apigroup"
@@ -37,21 +38,33 @@ func policyExpressions(paramKind *v1.ParamKind, variables []v1.Variable, path *f
 	var errs field.ErrorList
 	names := sets.New[string]()
 	for i, variable := range variables {
-		errs = append(errs, apigroup.UniqueName(path.Index(i).Child("name"), variable.Name, names, content.IsCIdentifier)...)
+		errs = append(errs, apigroup.UniqueName(path.Index(i).Child("name"), variable.Name, names, isVariableName)...)
 		compiled := compiler.CompileAndStoreVariable(&validating.Variable{Name: variable.Name, Expression: variable.Expression}, e.declared, environment.NewExpressions)
 		errs = append(errs, compileErrors(compiled, path.Index(i).Child("expression"))...)
 	}
 	return e, errs
 }
 
+func isVariableName(name string) []string {
+	if escaped, _ := apiservercel.Escape(name); escaped == "__"+name+"__" {
+		return []string{"must not be a word that CEL reserves"}
+	}
+	return content.IsCIdentifier(name)
+}
+
 func (e expressions) validate(expression plugincel.ExpressionAccessor, path *field.Path) field.ErrorList {
 	return compileErrors(e.compiler.CompileCELExpression(expression, e.declared, environment.NewExpressions), path)
 }
 
-func (e expressions) validateConditions(conditions []v1.MatchCondition, path *field.Path) field.ErrorList {
+// validateConditions checks match conditions, which are evaluated before any variable.
+func validateConditions(paramKind *v1.ParamKind, conditions []v1.MatchCondition, path *field.Path) field.ErrorList {
+	if len(conditions) == 0 {
+		return nil
+	}
 	if len(conditions) > maxMatchConditions {
 		return field.ErrorList{field.TooMany(path, len(conditions), maxMatchConditions)}
 	}
+	e := expressions{plugincel.NewCompiler(baseEnvironment()), plugincel.OptionalVariableDeclarations{HasParams: paramKind != nil, HasAuthorizer: true}}
 	var errs field.ErrorList
 	names := sets.New[string]()
 	for i := range conditions {

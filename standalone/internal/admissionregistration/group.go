@@ -11,13 +11,20 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 
-// Group returns admissionregistration.k8s.io.
-func Group() store.Group {
+// Group returns admissionregistration.k8s.io. Access decides who may choose a policy's parameters.
+func Group(access Authorizer, self *store.Self) store.Group {
+	params := parameters{access, self}
 	return store.Group{Version: v1.SchemeGroupVersion, Resources: []store.Declaration{
-		mutatingWebhooks(), validatingWebhooks(),
-		mutatingPolicies(), validatingPolicies(),
-		mutatingBindings(), validatingBindings(),
+		inGroup(mutatingWebhooks()), inGroup(validatingWebhooks()),
+		inGroup(mutatingPolicies(params)), inGroup(validatingPolicies(params)),
+		inGroup(mutatingBindings(params)), inGroup(validatingBindings(params)),
 	}}
+}
+
+// inGroup sets what all of the group's resources have in common.
+func inGroup[T store.Object](r store.Resource[T]) store.Resource[T] {
+	r.Categories, r.NeedsResourceVersion, r.AnyFinalizer = []string{"api-extensions"}, true, true
+	return r
 }
 
 // countGenerations returns a Prepare function that counts the changes to an object's spec.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -41,10 +42,10 @@ func validateMatch(m *v1.MatchResources, path *field.Path) field.ErrorList {
 	}
 	errs := validateSelection(m.MatchPolicy, m.NamespaceSelector, m.ObjectSelector, path)
 	for i, rule := range m.ResourceRules {
-		errs = append(errs, validateRule(rule.RuleWithOperations, path.Child("resourceRules").Index(i))...)
+		errs = append(errs, validateNamedRule(rule, path.Child("resourceRules").Index(i))...)
 	}
 	for i, rule := range m.ExcludeResourceRules {
-		errs = append(errs, validateRule(rule.RuleWithOperations, path.Child("excludeResourceRules").Index(i))...)
+		errs = append(errs, validateNamedRule(rule, path.Child("excludeResourceRules").Index(i))...)
 	}
 	return errs
 }
@@ -61,6 +62,10 @@ func validateSelector(selector *metav1.LabelSelector, path *field.Path) field.Er
 	return metav1validation.ValidateLabelSelector(selector, metav1validation.LabelSelectorValidationOptions{}, path)
 }
 
+func validateNamedRule(rule v1.NamedRuleWithOperations, path *field.Path) field.ErrorList {
+	return append(validateRule(rule.RuleWithOperations, path), apigroup.Unique(path.Child("resourceNames"), rule.ResourceNames, content.IsPathSegmentName)...)
+}
+
 func validateRule(rule v1.RuleWithOperations, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		validateList(rule.Operations, path.Child("operations")),
@@ -74,13 +79,31 @@ func validateRule(rule v1.RuleWithOperations, path *field.Path) field.ErrorList 
 	if i := slices.Index(rule.APIVersions, ""); i >= 0 {
 		errs = append(errs, field.Required(path.Child("apiVersions").Index(i), ""))
 	}
-	if len(rule.Resources) == 0 {
-		errs = append(errs, field.Required(path.Child("resources"), ""))
+	return append(errs, validateResources(rule.Resources, path.Child("resources"))...)
+}
+
+// validateResources refuses an entry that a wildcard covers in just the orders in which kube-apiserver does.
+func validateResources(resources []string, path *field.Path) field.ErrorList {
+	if len(resources) == 0 {
+		return field.ErrorList{field.Required(path, "")}
 	}
-	for i, resource := range rule.Resources {
-		if parts := strings.Split(resource, "/"); len(parts) > 2 || slices.Contains(parts, "") {
-			errs = append(errs, field.Invalid(path.Child("resources").Index(i), resource, "must be RESOURCE or RESOURCE/SUBRESOURCE"))
+	var errs field.ErrorList
+	lastWhole := "*"
+	for i, entry := range resources {
+		resource, part, isPart := strings.Cut(entry, "/")
+		switch {
+		case resource == "" || isPart && (part == "" || strings.Contains(part, "/")):
+			errs = append(errs, field.Invalid(path.Index(i), entry, "must be RESOURCE or RESOURCE/SUBRESOURCE"))
+		case entry == "*/*" && len(resources) > 1:
+			errs = append(errs, field.Invalid(path, resources, `"*/*" must be the only entry`))
+		case !isPart:
+			lastWhole = entry
+		case slices.Contains(resources[:i], resource+"/*") || slices.Contains(resources[:i], "*/"+part):
+			errs = append(errs, field.Invalid(path.Index(i), entry, "an earlier wildcard covers it"))
 		}
+	}
+	if lastWhole != "*" && slices.Contains(resources, "*") {
+		errs = append(errs, field.Invalid(path, resources, `"*" covers every other entry that names no subresource`))
 	}
 	return errs
 }

@@ -1,12 +1,14 @@
 package admissionregistration
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,7 +20,14 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 
-func validatingPolicies() store.Resource[*v1.ValidatingAdmissionPolicy] {
+const (
+	maxAuditAnnotations     = 20
+	maxAuditExpressionBytes = 5 << 10
+	// unset is what a table shows for an optional field without a value.
+	unset = "<unset>"
+)
+
+func validatingPolicies(params parameters) store.Resource[*v1.ValidatingAdmissionPolicy] {
 	count := countGenerations(func(p *v1.ValidatingAdmissionPolicy) v1.ValidatingAdmissionPolicySpec { return p.Spec })
 	return store.Resource[*v1.ValidatingAdmissionPolicy]{
 		Name:   "validatingadmissionpolicies",
@@ -28,15 +37,27 @@ func validatingPolicies() store.Resource[*v1.ValidatingAdmissionPolicy] {
 			defaultMatch(p.Spec.MatchConstraints)
 		},
 		Prepare: func(p, old *v1.ValidatingAdmissionPolicy) {
-			p.Status = v1.ValidatingAdmissionPolicyStatus{} // Nothing here checks expressions against schemas.
+			if old == nil {
+				p.Status = v1.ValidatingAdmissionPolicyStatus{}
+			}
 			count(p, old)
 		},
 		Validate: validateValidatingPolicy,
-		Columns:  countColumn("Validations", func(p *v1.ValidatingAdmissionPolicy) int { return len(p.Spec.Validations) }),
+		ValidateAccess: func(ctx context.Context, p, old *v1.ValidatingAdmissionPolicy) field.ErrorList {
+			if old == nil {
+				return params.validateKind(ctx, p.Spec.ParamKind, nil)
+			}
+			return params.validateKind(ctx, p.Spec.ParamKind, old.Spec.ParamKind)
+		},
+		Columns: append(countColumn("Validations", func(p *v1.ValidatingAdmissionPolicy) int { return len(p.Spec.Validations) }),
+			paramKindColumn(func(p *v1.ValidatingAdmissionPolicy) *v1.ParamKind { return p.Spec.ParamKind })),
+		Subresources: []store.Subresource[*v1.ValidatingAdmissionPolicy]{
+			{Name: "status", Field: []string{"status"}, Copy: func(from, to *v1.ValidatingAdmissionPolicy) { to.Status = from.Status }},
+		},
 	}
 }
 
-func mutatingPolicies() store.Resource[*v1.MutatingAdmissionPolicy] {
+func mutatingPolicies(params parameters) store.Resource[*v1.MutatingAdmissionPolicy] {
 	return store.Resource[*v1.MutatingAdmissionPolicy]{
 		Name:   "mutatingadmissionpolicies",
 		Object: &v1.MutatingAdmissionPolicy{}, List: &v1.MutatingAdmissionPolicyList{},
@@ -46,8 +67,24 @@ func mutatingPolicies() store.Resource[*v1.MutatingAdmissionPolicy] {
 		},
 		Prepare:  countGenerations(func(p *v1.MutatingAdmissionPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec }),
 		Validate: validateMutatingPolicy,
-		Columns:  countColumn("Mutations", func(p *v1.MutatingAdmissionPolicy) int { return len(p.Spec.Mutations) }),
+		ValidateAccess: func(ctx context.Context, p, old *v1.MutatingAdmissionPolicy) field.ErrorList {
+			if old == nil {
+				return params.validateKind(ctx, p.Spec.ParamKind, nil)
+			}
+			return params.validateKind(ctx, p.Spec.ParamKind, old.Spec.ParamKind)
+		},
+		Columns: append(countColumn("Mutations", func(p *v1.MutatingAdmissionPolicy) int { return len(p.Spec.Mutations) }),
+			paramKindColumn(func(p *v1.MutatingAdmissionPolicy) *v1.ParamKind { return p.Spec.ParamKind })),
 	}
+}
+
+func paramKindColumn[T store.Object](kindOf func(T) *v1.ParamKind) apigroup.Column[T] {
+	return apigroup.Column[T]{Name: "ParamKind", Description: "The kind of its parameters.", Cell: func(p T) string {
+		if kind := kindOf(p); kind != nil {
+			return kind.APIVersion + "/" + kind.Kind
+		}
+		return unset
+	}}
 }
 
 func validateValidatingPolicy(p *v1.ValidatingAdmissionPolicy) field.ErrorList {
@@ -57,10 +94,13 @@ func validateValidatingPolicy(p *v1.ValidatingAdmissionPolicy) field.ErrorList {
 		validateFailurePolicy(spec.FailurePolicy, path),
 		validateParamKind(spec.ParamKind, path.Child("paramKind")),
 		validateConstraints(spec.MatchConstraints, path.Child("matchConstraints")),
-		e.validateConditions(spec.MatchConditions, path.Child("matchConditions")),
+		validateConditions(spec.ParamKind, spec.MatchConditions, path.Child("matchConditions")),
 	)
 	if len(spec.Validations)+len(spec.AuditAnnotations) == 0 {
 		errs = append(errs, field.Required(path.Child("validations"), "a policy needs validations or auditAnnotations"))
+	}
+	if len(spec.AuditAnnotations) > maxAuditAnnotations {
+		errs = append(errs, field.TooMany(path.Child("auditAnnotations"), len(spec.AuditAnnotations), maxAuditAnnotations))
 	}
 	for i, v := range spec.Validations {
 		errs = append(errs, validateValidation(e, v, path.Child("validations").Index(i))...)
@@ -70,6 +110,22 @@ func validateValidatingPolicy(p *v1.ValidatingAdmissionPolicy) field.ErrorList {
 		path := path.Child("auditAnnotations").Index(i)
 		errs = append(errs, apigroup.UniqueName(path.Child("key"), a.Key, keys, func(key string) []string { return content.IsLabelKey(p.Name + "/" + key) })...)
 		errs = append(errs, e.validate(&validating.AuditAnnotationCondition{ValueExpression: a.ValueExpression}, path.Child("valueExpression"))...)
+		if len(strings.TrimSpace(a.ValueExpression)) > maxAuditExpressionBytes {
+			errs = append(errs, field.TooLong(path.Child("valueExpression"), "", maxAuditExpressionBytes))
+		}
+	}
+	return append(errs, validatePolicyStatus(&p.Status, field.NewPath("status"))...)
+}
+
+func validatePolicyStatus(status *v1.ValidatingAdmissionPolicyStatus, path *field.Path) field.ErrorList {
+	errs := metav1validation.ValidateConditions(status.Conditions, path.Child("conditions"))
+	if status.TypeChecking == nil {
+		return errs
+	}
+	for i, w := range status.TypeChecking.ExpressionWarnings {
+		if w.Warning == "" || strings.TrimSpace(w.FieldRef) == "" {
+			errs = append(errs, field.Required(path.Child("typeChecking", "expressionWarnings").Index(i), "fieldRef and warning"))
+		}
 	}
 	return errs
 }
@@ -80,12 +136,12 @@ func validateValidation(e expressions, v v1.Validation, path *field.Path) field.
 		e.declared.HasAuthorizer = false
 		errs = append(errs, e.validate(&validating.MessageExpressionCondition{MessageExpression: v.MessageExpression}, path.Child("messageExpression"))...)
 	}
-	if strings.ContainsAny(strings.TrimSpace(v.Message), "\r\n") {
-		errs = append(errs, field.Invalid(path.Child("message"), v.Message, "must be a single line"))
+	if message := strings.TrimSpace(v.Message); v.Message != "" && message == "" || strings.ContainsAny(message, "\r\n") {
+		errs = append(errs, field.Invalid(path.Child("message"), v.Message, "must be a single line of text"))
 	}
 	if v.Reason != nil {
 		errs = append(errs, apigroup.OneOf(path.Child("reason"), v.Reason,
-			metav1.StatusReasonUnauthorized, metav1.StatusReasonForbidden, metav1.StatusReasonInvalid, metav1.StatusReasonRequestEntityTooLarge)...)
+			metav1.StatusReasonForbidden, metav1.StatusReasonInvalid, metav1.StatusReasonRequestEntityTooLarge)...)
 	}
 	return errs
 }
@@ -99,7 +155,7 @@ func validateMutatingPolicy(p *v1.MutatingAdmissionPolicy) field.ErrorList {
 		validateParamKind(spec.ParamKind, path.Child("paramKind")),
 		validateConstraints(spec.MatchConstraints, path.Child("matchConstraints")),
 		validateNoDelete(spec.MatchConstraints, path.Child("matchConstraints")),
-		e.validateConditions(spec.MatchConditions, path.Child("matchConditions")),
+		validateConditions(spec.ParamKind, spec.MatchConditions, path.Child("matchConditions")),
 	)
 	if len(spec.Mutations) == 0 {
 		errs = append(errs, field.Required(path.Child("mutations"), "a policy needs at least one mutation"))
@@ -142,8 +198,9 @@ func validateParamKind(kind *v1.ParamKind, path *field.Path) field.ErrorList {
 		return nil
 	}
 	errs := apigroup.Invalid(path.Child("kind"), kind.Kind, validation.IsDNS1035Label(strings.ToLower(kind.Kind)))
-	if version, err := schema.ParseGroupVersion(kind.APIVersion); err != nil || version.Version == "" {
-		errs = append(errs, field.Invalid(path.Child("apiVersion"), kind.APIVersion, "must be VERSION or GROUP/VERSION"))
+	version, err := schema.ParseGroupVersion(kind.APIVersion)
+	if err != nil || len(validation.IsDNS1035Label(version.Version)) > 0 || version.Group != "" && len(validation.IsDNS1123Subdomain(version.Group)) > 0 {
+		errs = append(errs, field.Invalid(path.Child("apiVersion"), kind.APIVersion, "must be VERSION or GROUP/VERSION, in lower case"))
 	}
 	return errs
 }

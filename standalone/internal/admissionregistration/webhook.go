@@ -2,14 +2,12 @@ package admissionregistration
 
 import (
 	"slices"
-	"strconv"
 
 	v1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook"
 	webhookutil "k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/util/cert"
@@ -75,7 +73,7 @@ func validatingWebhooks() store.Resource[*v1.ValidatingWebhookConfiguration] {
 }
 
 func countColumn[T store.Object](name string, count func(T) int) apigroup.Table[T] {
-	return apigroup.Table[T]{{Name: name, Description: "How many there are.", Cell: func(obj T) string { return strconv.Itoa(count(obj)) }}}
+	return apigroup.Table[T]{{Name: name, Description: "How many there are.", Count: count}}
 }
 
 // webhookDefaults points to the optional fields that both kinds of webhook have.
@@ -111,6 +109,7 @@ func validateWebhook(w webhook.WebhookAccessor, names sets.Set[string], path *fi
 		validateSelection(w.GetMatchPolicy(), w.GetNamespaceSelector(), w.GetObjectSelector(), path),
 		apigroup.OneOf(path.Child("sideEffects"), w.GetSideEffects(), v1.SideEffectClassNone, v1.SideEffectClassNoneOnDryRun),
 		apigroup.Invalid(path.Child("timeoutSeconds"), timeout, validation.IsInRange(int(timeout), 1, maxTimeoutSeconds)),
+		apigroup.Unique(path.Child("admissionReviewVersions"), w.GetAdmissionReviewVersions(), validation.IsDNS1035Label),
 	)
 	if names.Has(w.GetName()) {
 		errs = append(errs, field.Duplicate(path.Child("name"), w.GetName()))
@@ -122,11 +121,7 @@ func validateWebhook(w webhook.WebhookAccessor, names sets.Set[string], path *fi
 	if versions := w.GetAdmissionReviewVersions(); !slices.Contains(versions, "v1") && !slices.Contains(versions, "v1beta1") {
 		errs = append(errs, field.Invalid(path.Child("admissionReviewVersions"), versions, "must include v1 or v1beta1"))
 	}
-	if conditions := w.GetMatchConditions(); len(conditions) > 0 {
-		e := expressions{plugincel.NewCompiler(baseEnvironment()), plugincel.OptionalVariableDeclarations{HasAuthorizer: true}}
-		errs = append(errs, e.validateConditions(conditions, path.Child("matchConditions"))...)
-	}
-	return errs
+	return append(errs, validateConditions(nil, w.GetMatchConditions(), path.Child("matchConditions"))...)
 }
 
 func validateClientConfig(c v1.WebhookClientConfig, path *field.Path) field.ErrorList {

@@ -3,7 +3,6 @@ package core
 import (
 	"bytes"
 	"maps"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -22,8 +21,8 @@ func configMaps() store.Resource[*corev1.ConfigMap] {
 		Object: &corev1.ConfigMap{}, List: &corev1.ConfigMapList{},
 		Validate:       validateConfigMap,
 		ValidateUpdate: validateConfigMapUpdate,
-		Columns: apigroup.Table[*corev1.ConfigMap]{{Name: "Data", Description: "The number of keys.", Cell: func(c *corev1.ConfigMap) string {
-			return strconv.Itoa(len(c.Data) + len(c.BinaryData))
+		Columns: apigroup.Table[*corev1.ConfigMap]{{Name: "Data", Description: "The number of keys.", Count: func(c *corev1.ConfigMap) int {
+			return len(c.Data) + len(c.BinaryData)
 		}}},
 	}
 }
@@ -38,7 +37,7 @@ func validateConfigMap(c *corev1.ConfigMap) field.ErrorList {
 	for key, value := range c.BinaryData {
 		errs = append(errs, apigroup.Invalid(binaryData.Key(key), key, validation.IsConfigMapKey(key))...)
 		if _, repeated := c.Data[key]; repeated {
-			errs = append(errs, field.Invalid(binaryData.Key(key), key, "is also a key of data"))
+			errs = append(errs, field.Invalid(data.Key(key), key, "is also a key of binaryData"))
 		}
 		size += len(value)
 	}

@@ -8,9 +8,9 @@ import (
 )
 
 // Group returns the core group.
-func Group() store.Group {
+func Group(self *store.Self) store.Group {
 	return store.Group{
 		Version:   corev1.SchemeGroupVersion,
-		Resources: []store.Declaration{namespaces(), configMaps(), events(), resourceQuotas(), limitRanges()},
+		Resources: []store.Declaration{namespaces(), configMaps(), events(), resourceQuotas(self), limitRanges()},
 	}
 }

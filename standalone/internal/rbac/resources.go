@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,8 +33,9 @@ func roles(a *Authorizer) store.Resource[*rbacv1.Role] {
 	return store.Resource[*rbacv1.Role]{
 		Name: "roles", Namespaced: true,
 		Object: &rbacv1.Role{}, List: &rbacv1.RoleList{},
-		ValidName: store.PathSegmentName,
-		Validate:  func(r *rbacv1.Role) field.ErrorList { return validateRules(r.Rules, true) },
+		CreateOnUpdate: true,
+		ValidName:      store.PathSegmentName,
+		Validate:       func(r *rbacv1.Role) field.ErrorList { return validateRules(r.Rules, true) },
 		Authorize: func(ctx context.Context, r, old *rbacv1.Role) error {
 			if old != nil && equality.Semantic.DeepEqual(r.Rules, old.Rules) {
 				return nil
@@ -47,7 +49,8 @@ func clusterRoles(a *Authorizer) store.Resource[*rbacv1.ClusterRole] {
 	return store.Resource[*rbacv1.ClusterRole]{
 		Name:   "clusterroles",
 		Object: &rbacv1.ClusterRole{}, List: &rbacv1.ClusterRoleList{},
-		ValidName: store.PathSegmentName,
+		CreateOnUpdate: true,
+		ValidName:      store.PathSegmentName,
 		Validate: func(r *rbacv1.ClusterRole) field.ErrorList {
 			return append(validateRules(r.Rules, false), validateAggregation(r.AggregationRule)...)
 		},
@@ -65,9 +68,10 @@ func roleBindings(a *Authorizer) store.Resource[*rbacv1.RoleBinding] {
 	return store.Resource[*rbacv1.RoleBinding]{
 		Name: "rolebindings", Namespaced: true,
 		Object: &rbacv1.RoleBinding{}, List: &rbacv1.RoleBindingList{},
-		ValidName: store.PathSegmentName,
-		Default:   func(b *rbacv1.RoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
-		Validate:  func(b *rbacv1.RoleBinding) field.ErrorList { return validateBinding(b.RoleRef, b.Subjects, true) },
+		CreateOnUpdate: true,
+		ValidName:      store.PathSegmentName,
+		Default:        func(b *rbacv1.RoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
+		Validate:       func(b *rbacv1.RoleBinding) field.ErrorList { return validateBinding(b.RoleRef, b.Subjects, true) },
 		ValidateUpdate: func(b, old *rbacv1.RoleBinding) field.ErrorList {
 			return apivalidation.ValidateImmutableField(b.RoleRef, old.RoleRef, field.NewPath("roleRef"))
 		},
@@ -77,7 +81,7 @@ func roleBindings(a *Authorizer) store.Resource[*rbacv1.RoleBinding] {
 			}
 			return a.checkBinding(ctx, "rolebindings", b.Name, b.RoleRef)
 		},
-		Columns: roleColumn(func(b *rbacv1.RoleBinding) rbacv1.RoleRef { return b.RoleRef }),
+		Columns: bindingColumns(func(b *rbacv1.RoleBinding) (rbacv1.RoleRef, []rbacv1.Subject) { return b.RoleRef, b.Subjects }),
 	}
 }
 
@@ -85,8 +89,9 @@ func clusterRoleBindings(a *Authorizer) store.Resource[*rbacv1.ClusterRoleBindin
 	return store.Resource[*rbacv1.ClusterRoleBinding]{
 		Name:   "clusterrolebindings",
 		Object: &rbacv1.ClusterRoleBinding{}, List: &rbacv1.ClusterRoleBindingList{},
-		ValidName: store.PathSegmentName,
-		Default:   func(b *rbacv1.ClusterRoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
+		CreateOnUpdate: true,
+		ValidName:      store.PathSegmentName,
+		Default:        func(b *rbacv1.ClusterRoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) },
 		Validate: func(b *rbacv1.ClusterRoleBinding) field.ErrorList {
 			return validateBinding(b.RoleRef, b.Subjects, false)
 		},
@@ -99,12 +104,31 @@ func clusterRoleBindings(a *Authorizer) store.Resource[*rbacv1.ClusterRoleBindin
 			}
 			return a.checkBinding(ctx, "clusterrolebindings", b.Name, b.RoleRef)
 		},
-		Columns: roleColumn(func(b *rbacv1.ClusterRoleBinding) rbacv1.RoleRef { return b.RoleRef }),
+		Columns: bindingColumns(func(b *rbacv1.ClusterRoleBinding) (rbacv1.RoleRef, []rbacv1.Subject) { return b.RoleRef, b.Subjects }),
 	}
 }
 
-func roleColumn[T store.Object](ref func(T) rbacv1.RoleRef) apigroup.Table[T] {
-	return apigroup.Table[T]{{Name: "Role", Description: "The role that is granted.", Cell: func(b T) string { return ref(b).Kind + "/" + ref(b).Name }}}
+func bindingColumns[T store.Object](parts func(T) (rbacv1.RoleRef, []rbacv1.Subject)) apigroup.Table[T] {
+	columns := apigroup.Table[T]{{Name: "Role", Description: "The role that is granted.", Cell: func(b T) string {
+		ref, _ := parts(b)
+		return ref.Kind + "/" + ref.Name
+	}}}
+	for _, kind := range []string{rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind} {
+		columns = append(columns, apigroup.Column[T]{Name: kind + "s", Description: "The subjects of this kind.", Wide: true, Cell: func(b T) string {
+			var names []string
+			_, subjects := parts(b)
+			for _, s := range subjects {
+				if s.Kind == rbacv1.ServiceAccountKind {
+					s.Name = s.Namespace + "/" + s.Name
+				}
+				if s.Kind == kind {
+					names = append(names, s.Name)
+				}
+			}
+			return strings.Join(names, ", ")
+		}})
+	}
+	return columns
 }
 
 func defaultBinding(ref *rbacv1.RoleRef, subjects []rbacv1.Subject) {
@@ -130,10 +154,13 @@ func validateRules(rules []rbacv1.PolicyRule, namespaced bool) field.ErrorList {
 			if len(rule.APIGroups)+len(rule.Resources)+len(rule.ResourceNames) > 0 {
 				errs = append(errs, field.Forbidden(at.Child("nonResourceURLs"), "a rule names either resources or URLs"))
 			}
-		case len(rule.APIGroups) == 0:
-			errs = append(errs, field.Required(at.Child("apiGroups"), `a rule needs at least one API group; the core group is ""`))
-		case len(rule.Resources) == 0:
-			errs = append(errs, field.Required(at.Child("resources"), "a rule needs at least one resource"))
+		default:
+			if len(rule.APIGroups) == 0 {
+				errs = append(errs, field.Required(at.Child("apiGroups"), `a rule needs at least one API group; the core group is ""`))
+			}
+			if len(rule.Resources) == 0 {
+				errs = append(errs, field.Required(at.Child("resources"), "a rule needs at least one resource"))
+			}
 		}
 	}
 	return errs
@@ -175,6 +202,7 @@ func validateBinding(ref rbacv1.RoleRef, subjects []rbacv1.Subject, namespaced b
 		}
 		if s.Kind == rbacv1.ServiceAccountKind {
 			group = ""
+			errs = append(errs, apigroup.Invalid(at.Child("name"), s.Name, apivalidation.ValidateServiceAccountName(s.Name, false))...)
 			if !namespaced && s.Namespace == "" {
 				errs = append(errs, field.Required(at.Child("namespace"), ""))
 			}

@@ -53,6 +53,7 @@ func (r review[T]) Create(ctx context.Context, obj runtime.Object, admit rest.Va
 // AuthenticationGroup returns authentication.k8s.io, which tells users who they are.
 func AuthenticationGroup() store.Group {
 	whoami := func(_ context.Context, u user.Info, r *authenticationv1.SelfSubjectReview) error {
+		r.ObjectMeta = metav1.ObjectMeta{CreationTimestamp: metav1.Now()}
 		r.Status.UserInfo = authenticationv1.UserInfo{Username: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{}}
 		for key, values := range u.GetExtra() {
 			r.Status.UserInfo.Extra[key] = values

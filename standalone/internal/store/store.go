@@ -5,6 +5,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -24,19 +25,26 @@ import (
 )
 
 // Object is a pointer to a stored type.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
+type Object = apigroup.Object
 
 // Resource declares a stored resource. Every function is optional.
 type Resource[T Object] struct {
 	Name       string
 	ShortNames []string
+	Categories []string
 	Namespaced bool
 	// Object and List are empty values of the resource's types.
 	Object T
 	List   runtime.Object
+
+	// CreateOnUpdate lets a PUT create the object.
+	CreateOnUpdate bool
+	// NeedsResourceVersion refuses a PUT that does not say which version it replaces.
+	NeedsResourceVersion bool
+	// ReturnsDeleted answers a DELETE with the object, and not with a Status.
+	ReturnsDeleted bool
+	// AnyFinalizer allows finalizers without a domain.
+	AnyFinalizer bool
 
 	// ValidName checks the object's name. The default asks for a DNS subdomain.
 	ValidName apivalidation.ValidateNameFunc
@@ -46,12 +54,18 @@ type Resource[T Object] struct {
 	// Authorize may refuse a write because of who makes it. Old is nil for a create.
 	Authorize func(ctx context.Context, obj, old T) error
 	// Validate checks each write, and ValidateUpdate what an update may not change.
+	// An update is not refused for an error that Validate finds in the stored object too.
 	Validate       func(T) field.ErrorList
 	ValidateUpdate func(obj, old T) field.ErrorList
+	// ValidateAccess checks that the writer may use what a valid object refers to. Old is nil for a create.
+	ValidateAccess func(ctx context.Context, obj, old T) field.ErrorList
+	// Warnings returns what the writer of a valid object should know.
+	Warnings func(context.Context, T) []string
 
 	// Fields returns what field selectors can select on, besides name and namespace.
-	Fields  func(T) fields.Set
-	Columns apigroup.Table[T]
+	Fields func(T) fields.Set
+	// Columns are the name and the time of creation by default.
+	Columns rest.TableConvertor
 
 	Subresources []Subresource[T]
 	// Customize may change the completed store, and returns what is served in its place.
@@ -84,11 +98,14 @@ type Group struct {
 // REST is the storage of a Resource.
 type REST struct {
 	*registry.Store
-	shortNames []string
+	shortNames, categories []string
 }
 
 // ShortNames implements rest.ShortNamesProvider.
 func (r *REST) ShortNames() []string { return r.shortNames }
+
+// Categories implements rest.CategoriesProvider.
+func (r *REST) Categories() []string { return r.categories }
 
 // Register adds types to a scheme, as version and as the internal version.
 func Register(scheme *runtime.Scheme, version schema.GroupVersion, types ...runtime.Object) {
@@ -108,6 +125,9 @@ func (r Resource[T]) AddToScheme(scheme *runtime.Scheme, version schema.GroupVer
 			if selectable.Has(label) {
 				return label, value, nil
 			}
+			if label == "metadata.namespace" && !r.Namespaced {
+				return "", "", fmt.Errorf("field label not supported: %s", label)
+			}
 			return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
 		})
 	}
@@ -126,6 +146,10 @@ func (r Resource[T]) AddStorage(paths map[string]rest.Storage, scheme *runtime.S
 		UpdateStrategy:            main,
 		DeleteStrategy:            main,
 		ResetFieldsStrategy:       main,
+		ReturnDeletedObject:       r.ReturnsDeleted,
+	}
+	if r.Columns == nil {
+		store.TableConvertor = rest.NewDefaultTableConvertor(store.DefaultQualifiedResource)
 	}
 	if r.Authorize != nil {
 		finish := func(context.Context, bool) {}
@@ -140,7 +164,7 @@ func (r Resource[T]) AddStorage(paths map[string]rest.Storage, scheme *runtime.S
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter, AttrFunc: r.attributes()}); err != nil {
 		return err
 	}
-	served := &REST{store, r.ShortNames}
+	served := &REST{store, r.ShortNames, r.Categories}
 	paths[r.Name] = served
 	if r.Customize != nil {
 		paths[r.Name] = r.Customize(served)

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/vestibule/vestibule/internal/apigroup"
 )
 
 // strategy governs writes to the main path of a Resource.
@@ -27,14 +29,24 @@ func newStrategy[T Object](r Resource[T], typer runtime.ObjectTyper, version sch
 	return &strategy[T]{typer, names.SimpleNameGenerator, r, fieldpath.APIVersion(version.String())}
 }
 
-func (s *strategy[T]) NamespaceScoped() bool                       { return s.resource.Namespaced }
-func (*strategy[T]) AllowCreateOnUpdate(context.Context) bool      { return false }
-func (*strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return true }
-func (*strategy[T]) Canonicalize(runtime.Object)                   {}
+func (s *strategy[T]) NamespaceScoped() bool                    { return s.resource.Namespaced }
+func (s *strategy[T]) AllowCreateOnUpdate(context.Context) bool { return s.resource.CreateOnUpdate }
+func (*strategy[T]) Canonicalize(runtime.Object)                {}
 
-func (*strategy[T]) WarningsOnCreate(context.Context, runtime.Object) []string { return nil }
+func (s *strategy[T]) AllowUnconditionalUpdate(context.Context) bool {
+	return !s.resource.NeedsResourceVersion
+}
 
-func (*strategy[T]) WarningsOnUpdate(_ context.Context, _, _ runtime.Object) []string { return nil }
+func (s *strategy[T]) WarningsOnCreate(ctx context.Context, obj runtime.Object) []string {
+	if s.resource.Warnings == nil {
+		return nil
+	}
+	return s.resource.Warnings(ctx, obj.(T))
+}
+
+func (s *strategy[T]) WarningsOnUpdate(ctx context.Context, obj, _ runtime.Object) []string {
+	return s.WarningsOnCreate(ctx, obj)
+}
 
 func (s *strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	set := fieldpath.NewSet()
@@ -60,25 +72,41 @@ func (s *strategy[T]) PrepareForUpdate(_ context.Context, obj, old runtime.Objec
 	}
 }
 
-// Validate leaves the rest of the metadata to the generic store.
-func (s *strategy[T]) Validate(_ context.Context, obj runtime.Object) field.ErrorList {
-	typed := obj.(T)
-	var errs field.ErrorList
-	if name := typed.GetName(); name != "" {
-		for _, message := range s.resource.ValidName(name, false) {
-			errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), name, message))
-		}
-	}
-	if s.resource.Validate != nil {
-		errs = append(errs, s.resource.Validate(typed)...)
+func (s *strategy[T]) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
+	errs := s.validateContent(obj.(T))
+	if len(errs) == 0 && s.resource.ValidateAccess != nil {
+		var none T
+		return s.resource.ValidateAccess(ctx, obj.(T), none)
 	}
 	return errs
 }
 
 func (s *strategy[T]) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
-	errs := s.Validate(ctx, obj)
+	errs := apigroup.NewErrors(s.validateContent(obj.(T)), func() field.ErrorList { return s.validateContent(old.(T)) })
 	if s.resource.ValidateUpdate != nil {
 		errs = append(errs, s.resource.ValidateUpdate(obj.(T), old.(T))...)
+	}
+	if len(errs) == 0 && s.resource.ValidateAccess != nil {
+		return s.resource.ValidateAccess(ctx, obj.(T), old.(T))
+	}
+	return errs
+}
+
+// validateContent leaves the rest of the metadata to the generic store.
+func (s *strategy[T]) validateContent(obj T) field.ErrorList {
+	var errs field.ErrorList
+	path := field.NewPath("metadata")
+	if prefix := obj.GetGenerateName(); prefix != "" {
+		errs = apigroup.Invalid(path.Child("generateName"), prefix, s.resource.ValidName(prefix, true))
+	}
+	if name := obj.GetName(); name != "" {
+		errs = append(errs, apigroup.Invalid(path.Child("name"), name, s.resource.ValidName(name, false))...)
+	}
+	if !s.resource.AnyFinalizer {
+		errs = append(errs, QualifiedFinalizers(path.Child("finalizers"), obj.GetFinalizers())...)
+	}
+	if s.resource.Validate != nil {
+		errs = append(errs, s.resource.Validate(obj)...)
 	}
 	return errs
 }
@@ -87,6 +115,12 @@ func (s *strategy[T]) ValidateUpdate(ctx context.Context, obj, old runtime.Objec
 type subresourceStrategy[T Object] struct {
 	*strategy[T]
 	part Subresource[T]
+}
+
+func (subresourceStrategy[T]) AllowCreateOnUpdate(context.Context) bool { return false }
+
+func (subresourceStrategy[T]) WarningsOnUpdate(_ context.Context, _, _ runtime.Object) []string {
+	return nil
 }
 
 func (s subresourceStrategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
