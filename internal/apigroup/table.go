@@ -24,9 +24,10 @@ type Column[T Object] struct {
 	Description string
 	// Wide leaves the column to -o wide.
 	Wide bool
-	// Either Cell or Count is set.
+	// One of Cell, Count and Flag is set.
 	Cell  func(T) string
 	Count func(T) int
+	Flag  func(T) bool
 }
 
 // NameColumn prints an object's name.
@@ -61,9 +62,12 @@ func (c Columns[T]) ConvertToTable(_ context.Context, obj, options runtime.Objec
 	rows, err := metatable.MetaToTableRow(obj, func(obj runtime.Object, _ metav1.Object, _, _ string) ([]any, error) {
 		cells := make([]any, len(c))
 		for i, column := range c {
-			if column.Count != nil {
+			switch {
+			case column.Count != nil:
 				cells[i] = int64(column.Count(obj.(T)))
-			} else {
+			case column.Flag != nil:
+				cells[i] = column.Flag(obj.(T))
+			default:
 				cells[i] = column.Cell(obj.(T))
 			}
 		}
@@ -90,6 +94,9 @@ func (c Column[T]) definition() metav1.TableColumnDefinition {
 	definition := metav1.TableColumnDefinition{Name: c.Name, Type: "string", Description: c.Description}
 	if c.Count != nil {
 		definition.Type = "integer"
+	}
+	if c.Flag != nil {
+		definition.Type = "boolean"
 	}
 	if c.Name == nameColumn {
 		definition.Format = "name"

@@ -16,12 +16,6 @@ import (
 )
 
 func validatingBindings(params parameters) store.Resource[*v1.ValidatingAdmissionPolicyBinding] {
-	refers := func(b *v1.ValidatingAdmissionPolicyBinding) reference {
-		if b == nil {
-			return reference{}
-		}
-		return reference{b.Spec.PolicyName, b.Spec.ParamRef}
-	}
 	return store.Resource[*v1.ValidatingAdmissionPolicyBinding]{
 		Name:   "validatingadmissionpolicybindings",
 		Object: &v1.ValidatingAdmissionPolicyBinding{}, List: &v1.ValidatingAdmissionPolicyBindingList{},
@@ -30,8 +24,8 @@ func validatingBindings(params parameters) store.Resource[*v1.ValidatingAdmissio
 		Validate: func(b *v1.ValidatingAdmissionPolicyBinding) field.ErrorList {
 			return append(validateBinding(b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources), validateActions(b.Spec.ValidationActions)...)
 		},
-		ValidateAccess: func(ctx context.Context, b, old *v1.ValidatingAdmissionPolicyBinding) field.ErrorList {
-			return params.validateReference(ctx, refers(b), refers(old), func() *v1.ParamKind {
+		ValidateAccess: func(ctx context.Context, b *v1.ValidatingAdmissionPolicyBinding) field.ErrorList {
+			return params.validateReference(ctx, b.Spec.ParamRef, func() *v1.ParamKind {
 				policy, err := params.self.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(ctx, b.Spec.PolicyName, metav1.GetOptions{})
 				if err != nil {
 					return nil
@@ -39,17 +33,13 @@ func validatingBindings(params parameters) store.Resource[*v1.ValidatingAdmissio
 				return policy.Spec.ParamKind
 			})
 		},
-		Columns: bindingColumns(refers),
+		Columns: bindingColumns(func(b *v1.ValidatingAdmissionPolicyBinding) (string, *v1.ParamRef) {
+			return b.Spec.PolicyName, b.Spec.ParamRef
+		}),
 	}
 }
 
 func mutatingBindings(params parameters) store.Resource[*v1.MutatingAdmissionPolicyBinding] {
-	refers := func(b *v1.MutatingAdmissionPolicyBinding) reference {
-		if b == nil {
-			return reference{}
-		}
-		return reference{b.Spec.PolicyName, b.Spec.ParamRef}
-	}
 	return store.Resource[*v1.MutatingAdmissionPolicyBinding]{
 		Name:   "mutatingadmissionpolicybindings",
 		Object: &v1.MutatingAdmissionPolicyBinding{}, List: &v1.MutatingAdmissionPolicyBindingList{},
@@ -59,8 +49,8 @@ func mutatingBindings(params parameters) store.Resource[*v1.MutatingAdmissionPol
 			return append(validateBinding(b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources),
 				validateNoDelete(b.Spec.MatchResources, field.NewPath("spec", "matchResources"))...)
 		},
-		ValidateAccess: func(ctx context.Context, b, old *v1.MutatingAdmissionPolicyBinding) field.ErrorList {
-			return params.validateReference(ctx, refers(b), refers(old), func() *v1.ParamKind {
+		ValidateAccess: func(ctx context.Context, b *v1.MutatingAdmissionPolicyBinding) field.ErrorList {
+			return params.validateReference(ctx, b.Spec.ParamRef, func() *v1.ParamKind {
 				policy, err := params.self.AdmissionregistrationV1().MutatingAdmissionPolicies().Get(ctx, b.Spec.PolicyName, metav1.GetOptions{})
 				if err != nil {
 					return nil
@@ -68,15 +58,20 @@ func mutatingBindings(params parameters) store.Resource[*v1.MutatingAdmissionPol
 				return policy.Spec.ParamKind
 			})
 		},
-		Columns: bindingColumns(refers),
+		Columns: bindingColumns(func(b *v1.MutatingAdmissionPolicyBinding) (string, *v1.ParamRef) {
+			return b.Spec.PolicyName, b.Spec.ParamRef
+		}),
 	}
 }
 
-func bindingColumns[T store.Object](refers func(T) reference) apigroup.Table[T] {
+func bindingColumns[T store.Object](refers func(T) (policy string, params *v1.ParamRef)) apigroup.Table[T] {
 	return apigroup.Table[T]{
-		{Name: "PolicyName", Description: "The policy that is bound.", Cell: func(b T) string { return refers(b).Policy }},
+		{Name: "PolicyName", Description: "The policy that is bound.", Cell: func(b T) string {
+			policy, _ := refers(b)
+			return policy
+		}},
 		{Name: "ParamRef", Description: "The objects that are its parameters.", Cell: func(b T) string {
-			switch params := refers(b).Params; {
+			switch _, params := refers(b); {
 			case params == nil:
 				return unset
 			case params.Name == "":

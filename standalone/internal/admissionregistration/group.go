@@ -11,7 +11,7 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 
-// Group returns admissionregistration.k8s.io. Access decides who may choose a policy's parameters.
+// Group returns admissionregistration.k8s.io. Access decides who may use a policy's parameters.
 func Group(access Authorizer, self *store.Self) store.Group {
 	params := parameters{access, self}
 	return store.Group{Version: v1.SchemeGroupVersion, Resources: []store.Declaration{

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -20,38 +19,33 @@ type Authorizer interface {
 	Authorize(context.Context, authorizer.Attributes) (authorizer.Decision, string, error)
 }
 
-// parameters checks that whoever chooses a policy's parameters may read them.
+// parameters checks that whoever writes the spec of a policy or binding may read its parameters.
 // The server reads them with its own rights, and the policy can show them in a message.
+// So an edit of an expression, or of what is matched, counts as much as a new paramKind or paramRef.
 type parameters struct {
 	access Authorizer
 	self   *store.Self
 }
 
 // validateKind asks for the right to get every object of the kind, as bindings that exist already may name any.
-func (p parameters) validateKind(ctx context.Context, kind, old *v1.ParamKind) field.ErrorList {
-	if kind == nil || equality.Semantic.DeepEqual(kind, old) {
+func (p parameters) validateKind(ctx context.Context, kind *v1.ParamKind) field.ErrorList {
+	if kind == nil {
 		return nil
 	}
 	return p.validateRead(ctx, field.NewPath("spec", "paramKind"), "get", "", "", func() *v1.ParamKind { return kind })
 }
 
-// reference is what a binding says of parameters.
-type reference struct {
-	Policy string
-	Params *v1.ParamRef
-}
-
 // validateReference asks for the right to get what a binding names, or to list what it selects.
 // KindOf returns nil if it cannot read the policy.
-func (p parameters) validateReference(ctx context.Context, ref, old reference, kindOf func() *v1.ParamKind) field.ErrorList {
-	if ref.Params == nil || equality.Semantic.DeepEqual(ref, old) {
+func (p parameters) validateReference(ctx context.Context, ref *v1.ParamRef, kindOf func() *v1.ParamKind) field.ErrorList {
+	if ref == nil {
 		return nil
 	}
 	verb := "get"
-	if ref.Params.Name == "" {
+	if ref.Name == "" {
 		verb = "list"
 	}
-	return p.validateRead(ctx, field.NewPath("spec", "paramRef"), verb, ref.Params.Namespace, ref.Params.Name, kindOf)
+	return p.validateRead(ctx, field.NewPath("spec", "paramRef"), verb, ref.Namespace, ref.Name, kindOf)
 }
 
 func (p parameters) validateRead(ctx context.Context, path *field.Path, verb, namespace, name string, kind func() *v1.ParamKind) field.ErrorList {

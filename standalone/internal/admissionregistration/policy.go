@@ -43,11 +43,8 @@ func validatingPolicies(params parameters) store.Resource[*v1.ValidatingAdmissio
 			count(p, old)
 		},
 		Validate: validateValidatingPolicy,
-		ValidateAccess: func(ctx context.Context, p, old *v1.ValidatingAdmissionPolicy) field.ErrorList {
-			if old == nil {
-				return params.validateKind(ctx, p.Spec.ParamKind, nil)
-			}
-			return params.validateKind(ctx, p.Spec.ParamKind, old.Spec.ParamKind)
+		ValidateAccess: func(ctx context.Context, p *v1.ValidatingAdmissionPolicy) field.ErrorList {
+			return params.validateKind(ctx, p.Spec.ParamKind)
 		},
 		Columns: append(countColumn("Validations", func(p *v1.ValidatingAdmissionPolicy) int { return len(p.Spec.Validations) }),
 			paramKindColumn(func(p *v1.ValidatingAdmissionPolicy) *v1.ParamKind { return p.Spec.ParamKind })),
@@ -67,11 +64,8 @@ func mutatingPolicies(params parameters) store.Resource[*v1.MutatingAdmissionPol
 		},
 		Prepare:  countGenerations(func(p *v1.MutatingAdmissionPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec }),
 		Validate: validateMutatingPolicy,
-		ValidateAccess: func(ctx context.Context, p, old *v1.MutatingAdmissionPolicy) field.ErrorList {
-			if old == nil {
-				return params.validateKind(ctx, p.Spec.ParamKind, nil)
-			}
-			return params.validateKind(ctx, p.Spec.ParamKind, old.Spec.ParamKind)
+		ValidateAccess: func(ctx context.Context, p *v1.MutatingAdmissionPolicy) field.ErrorList {
+			return params.validateKind(ctx, p.Spec.ParamKind)
 		},
 		Columns: append(countColumn("Mutations", func(p *v1.MutatingAdmissionPolicy) int { return len(p.Spec.Mutations) }),
 			paramKindColumn(func(p *v1.MutatingAdmissionPolicy) *v1.ParamKind { return p.Spec.ParamKind })),

@@ -3,7 +3,6 @@ package core
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -110,8 +109,8 @@ func storageClassColumns() apigroup.Columns[*storagev1.StorageClass] {
 		{Name: "Provisioner", Description: "What makes the volumes.", Cell: func(c *storagev1.StorageClass) string { return c.Provisioner }},
 		{Name: "ReclaimPolicy", Description: "What becomes of a released volume.", Cell: func(c *storagev1.StorageClass) string { return string(ptr.Deref(c.ReclaimPolicy, "")) }},
 		{Name: "VolumeBindingMode", Description: "When a claim is bound.", Cell: func(c *storagev1.StorageClass) string { return string(ptr.Deref(c.VolumeBindingMode, "")) }},
-		{Name: "AllowVolumeExpansion", Description: "Whether a claim can grow.", Cell: func(c *storagev1.StorageClass) string {
-			return strconv.FormatBool(ptr.Deref(c.AllowVolumeExpansion, false))
+		{Name: "AllowVolumeExpansion", Description: "Whether a claim can grow.", Flag: func(c *storagev1.StorageClass) bool {
+			return ptr.Deref(c.AllowVolumeExpansion, false)
 		}},
 		{Name: "Age", Description: "The time since the class was created.", Cell: func(c *storagev1.StorageClass) string {
 			return metatable.ConvertToHumanReadableDateType(c.CreationTimestamp)

@@ -57,8 +57,9 @@ type Resource[T Object] struct {
 	// An update is not refused for an error that Validate finds in the stored object too.
 	Validate       func(T) field.ErrorList
 	ValidateUpdate func(obj, old T) field.ErrorList
-	// ValidateAccess checks that the writer may use what a valid object refers to. Old is nil for a create.
-	ValidateAccess func(ctx context.Context, obj, old T) field.ErrorList
+	// ValidateAccess checks that the writer may use what a valid object refers to.
+	// It is called for a create, and for an update in which Prepare has raised the generation.
+	ValidateAccess func(context.Context, T) field.ErrorList
 	// Warnings returns what the writer of a valid object should know.
 	Warnings func(context.Context, T) []string
 

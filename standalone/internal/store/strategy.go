@@ -75,8 +75,7 @@ func (s *strategy[T]) PrepareForUpdate(_ context.Context, obj, old runtime.Objec
 func (s *strategy[T]) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
 	errs := s.validateContent(obj.(T))
 	if len(errs) == 0 && s.resource.ValidateAccess != nil {
-		var none T
-		return s.resource.ValidateAccess(ctx, obj.(T), none)
+		return s.resource.ValidateAccess(ctx, obj.(T))
 	}
 	return errs
 }
@@ -86,8 +85,8 @@ func (s *strategy[T]) ValidateUpdate(ctx context.Context, obj, old runtime.Objec
 	if s.resource.ValidateUpdate != nil {
 		errs = append(errs, s.resource.ValidateUpdate(obj.(T), old.(T))...)
 	}
-	if len(errs) == 0 && s.resource.ValidateAccess != nil {
-		return s.resource.ValidateAccess(ctx, obj.(T), old.(T))
+	if len(errs) == 0 && s.resource.ValidateAccess != nil && obj.(T).GetGeneration() != old.(T).GetGeneration() {
+		return s.resource.ValidateAccess(ctx, obj.(T))
 	}
 	return errs
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A policy can print its parameters, so choosing them takes the right to read them.
+// A policy can print its parameters, so writing its spec or a binding's takes the right to read them.
 func TestParametersMustBeReadable(t *testing.T) {
 	const (
 		writePolicies = `{verbs: ["*"], apiGroups: [admissionregistration.k8s.io], resources: ["*"]}`
@@ -42,16 +42,19 @@ func TestParametersMustBeReadable(t *testing.T) {
 				must(t, refused(author.try(t, binding), 422, "spec.paramRef: Forbidden"))
 			}
 
-			patch := func(obj *unstructured.Unstructured, spec string) error {
-				_, err := author.resource(obj).Patch(t.Context(), obj.GetName(), types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+			patch := func(obj *unstructured.Unstructured, body string) error {
+				_, err := author.resource(obj).Patch(t.Context(), obj.GetName(), types.MergePatchType, []byte(body), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 				return err
 			}
 			binding := install(t, kind.binding("params", closed))
-			must(t, patch(policy, `{"failurePolicy": "Ignore"}`))
-			must(t, patch(binding, `{"matchResources": {}}`))
-			must(t, refused(patch(policy, `{"paramKind": {"kind": "LimitRange"}}`), 422, "spec.paramKind: Forbidden"))
-			must(t, refused(patch(binding, `{"paramRef": {"name": "other"}}`), 422, "spec.paramRef: Forbidden"))
-			must(t, refused(patch(binding, `{"policyName": "other"}`), 422, "spec.paramRef: Forbidden"))
+			must(t, patch(policy, `{"metadata": {"labels": {"a": "b"}}}`))
+			must(t, patch(binding, `{"metadata": {"labels": {"a": "b"}}}`))
+			for _, spec := range []string{`{"paramKind": {"kind": "LimitRange"}}`, `{"variables": [{"name": "a", "expression": "params"}]}`} {
+				must(t, refused(patch(policy, `{"spec": `+spec+`}`), 422, "spec.paramKind: Forbidden"))
+			}
+			for _, spec := range []string{`{"paramRef": {"name": "other"}}`, `{"policyName": "other"}`, `{"matchResources": {}}`} {
+				must(t, refused(patch(binding, `{"spec": `+spec+`}`), 422, "spec.paramRef: Forbidden"))
+			}
 		})
 	}
 }

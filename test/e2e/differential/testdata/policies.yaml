@@ -61,7 +61,8 @@
   - {spec: {auditAnnotations: [{key: a, valueExpression: "'a'"}, {key: a, valueExpression: "'a'"}]}}
   - {status: {observedGeneration: 1}}
   update:
-  - {as: author, spec: {failurePolicy: Ignore}}
+  - {as: author, metadata: {labels: {a: b}}}
+  - {as: author, spec: {validations: {messageExpression: "string(params.data.a)"}}, differs: The edit would show the parameters to a user who may not read them.}
   - {as: author, spec: {paramKind: null}}
   - {as: author, spec: {paramKind: {kind: LimitRange}}}
   - {status: {observedGeneration: 1}}
@@ -109,7 +110,7 @@
   - {spec: {matchResources: *match}}
   - {spec: {matchResources: {resourceRules: [{operations: [DELETE], apiGroups: [a], apiVersions: [v1], resources: [a]}]}}}
   - {spec: {matchResources: {resourceRules: [{}]}}}
-  - {as: author}
+  - {as: author, spec: {matchResources: {}}}
   - {as: author, spec: {paramRef: null}}
   - {as: author, spec: {paramRef: {namespace: other}}}
   - {as: author-who-reads-one}
