@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -27,11 +28,12 @@ func resourceQuotas(self *store.Self) store.Resource[*corev1.ResourceQuota] {
 				q.Status = corev1.ResourceQuotaStatus{}
 			}
 		},
-		Validate: validateResourceQuota,
-		ValidateUpdate: func(q, old *corev1.ResourceQuota) field.ErrorList {
-			return apivalidation.ValidateImmutableField(sets.List(sets.New(q.Spec.Scopes...)), sets.List(sets.New(old.Spec.Scopes...)), field.NewPath("spec", "scopes"))
+		Validate: func(q *corev1.ResourceQuota) field.ErrorList {
+			spec := field.NewPath("spec")
+			return append(validateAmounts(spec.Child("hard"), q.Spec.Hard), validateScopes(&q.Spec, spec)...)
 		},
-		Warnings: func(ctx context.Context, q *corev1.ResourceQuota) []string { return idleKeys(ctx, self, q.Spec.Hard) },
+		ValidateUpdate: validateQuotaUpdate,
+		Warnings:       func(ctx context.Context, q *corev1.ResourceQuota) []string { return idleKeys(ctx, self, q.Spec.Hard) },
 		Columns: apigroup.Table[*corev1.ResourceQuota]{
 			{Name: "Request", Description: "What is used of each count and request.", Cell: func(q *corev1.ResourceQuota) string { return usage(q, false) }},
 			{Name: "Limit", Description: "What is used of each limit.", Cell: func(q *corev1.ResourceQuota) string { return usage(q, true) }},
@@ -52,22 +54,20 @@ func usage(q *corev1.ResourceQuota, limits bool) string {
 	return strings.Join(cells, ", ")
 }
 
-func validateResourceQuota(q *corev1.ResourceQuota) field.ErrorList {
-	spec, status := field.NewPath("spec"), field.NewPath("status")
-	// The status echoes the spec, so a fault there must not keep the controller from writing it.
-	reported := func(list corev1.ResourceList) corev1.ResourceList {
-		list = maps.Clone(list)
-		for name, quantity := range q.Spec.Hard {
-			if len(validateAmounts(spec, corev1.ResourceList{name: quantity})) > 0 {
-				delete(list, name)
-			}
-		}
-		return list
+func validateQuotaUpdate(q, old *corev1.ResourceQuota) field.ErrorList {
+	// The status echoes the spec, and lags behind it. A fault in a stored spec must stop neither the controller nor whoever mends it.
+	validateStatus := func(name string, list, stored corev1.ResourceList) field.ErrorList {
+		path, changed := field.NewPath("status", name), maps.Clone(list)
+		maps.DeleteFunc(changed, func(key corev1.ResourceName, quantity resource.Quantity) bool {
+			before, wasStored := stored[key]
+			hard, limited := q.Spec.Hard[key]
+			return wasStored && quantity.Equal(before) || limited && len(validateAmounts(path, corev1.ResourceList{key: hard})) > 0
+		})
+		return validateAmounts(path, changed)
 	}
 	return slices.Concat(
-		validateAmounts(spec.Child("hard"), q.Spec.Hard),
-		validateScopes(&q.Spec, spec),
-		validateAmounts(status.Child("hard"), reported(q.Status.Hard)),
-		validateAmounts(status.Child("used"), reported(q.Status.Used)),
+		apivalidation.ValidateImmutableField(sets.List(sets.New(q.Spec.Scopes...)), sets.List(sets.New(old.Spec.Scopes...)), field.NewPath("spec", "scopes")),
+		validateStatus("hard", q.Status.Hard, old.Status.Hard),
+		validateStatus("used", q.Status.Used, old.Status.Used),
 	)
 }
