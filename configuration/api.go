@@ -2,8 +2,9 @@ package configuration
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/hostapi"
@@ -159,30 +159,22 @@ func (s *apiSource) follow(ctx context.Context, watcher watch.Interface) {
 
 // compile never fails: what is wrong with an object is kept in its entries, for the creates that they match.
 func (s *apiSource) compile(ctx context.Context, object *unstructured.Unstructured) configuration {
-	if known, ok := s.byName[object.GetName()]; ok && known.version == object.GetResourceVersion() {
-		return known
+	c, err := decode(object)
+	if known, ok := s.byName[object.GetName()]; ok && known.digest == c.digest {
+		c.entries = known.entries
+		return c
 	}
-	c := &v1alpha1.InitializerConfiguration{}
-	data, err := object.MarshalJSON()
-	if err == nil {
-		err = strictjson.UnmarshalCaseSensitivePreserveInts(data, c) // fills in all the fields that it can
+	c.entries = s.store.admitted.take(c, err)
+	if errs := faults(c.entries); len(errs) > 0 {
+		klog.FromContext(ctx).Error(errs.ToAggregate(), "Invalid InitializerConfiguration; the creates that it matches are refused, unless its failurePolicy is Ignore", "name", object.GetName())
 	}
-	entries := compileAll(c, "")
-	if fault := errors.Join(err, faults(entries)); fault != nil {
-		klog.FromContext(ctx).Error(fault, "Invalid InitializerConfiguration; the creates that it matches are refused, unless its failurePolicy is Ignore", "name", object.GetName())
-	}
-	if err != nil {
-		for _, e := range entries {
-			e.invalid = err
-		}
-	}
-	return configuration{version: object.GetResourceVersion(), entries: entries}
+	return c
 }
 
 func (s *apiSource) publish(ctx context.Context, reached uint64) {
 	entries := inOrder(s.byName)
-	s.store.setAPI(entries, reached)
-	recordLoad(sourceAPI, faults(entries))
+	s.store.setAPI(entries, slices.Collect(maps.Values(s.byName)), reached)
+	recordLoad(sourceAPI, faults(entries).ToAggregate())
 	if s.failure != "" {
 		s.failure = ""
 		klog.FromContext(ctx).Info("Loaded the initializer configuration from the API")

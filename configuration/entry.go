@@ -17,7 +17,11 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 )
 
-const defaultTimeoutSeconds = 300
+const (
+	defaultTimeoutSeconds = 300
+	// maxReported is how many problems one message lists.
+	maxReported = 10
+)
 
 // entry is one configured initializer, ready to be matched. It never changes once published.
 type entry struct {
@@ -31,16 +35,19 @@ type entry struct {
 
 	// invalid is what is wrong with the entry. Only the API can supply such an entry,
 	// and it affects only the creates that its rules and selectors match.
-	invalid error
+	invalid field.ErrorList
 	// runnable says that the step itself is sound, whatever is wrong with what selects it.
 	runnable bool
 }
 
 // configuration is one InitializerConfiguration, compiled.
 type configuration struct {
-	file    string
-	version string
 	entries []*entry
+	file    string
+
+	// These are for one in the API.
+	digest digest
+	object *v1alpha1.InitializerConfiguration
 }
 
 // inOrder lists entries by their configuration's name, and then as written.
@@ -70,15 +77,21 @@ func compile(initializer v1alpha1.Initializer, origin string, path *field.Path) 
 		namespaceSelector: selectorOf(initializer.NamespaceSelector),
 		objectSelector:    selectorOf(initializer.ObjectSelector),
 	}
-	errs := validateStep(initializer, path)
-	e.runnable = len(errs) == 0
-	if errs = append(errs, validateSelection(initializer, path)...); len(errs) == 0 {
-		e.conditions, errs = compileConditions(initializer.MatchConditions, path.Child("matchConditions"))
-	}
-	if len(errs) > 0 {
-		e.invalid = errs.ToAggregate()
+	e.invalid = validateStep(initializer, path)
+	e.runnable = len(e.invalid) == 0
+	if e.invalid = append(e.invalid, validateSelection(initializer, path)...); len(e.invalid) == 0 {
+		e.conditions, e.invalid = compileConditions(initializer.MatchConditions, path.Child("matchConditions"))
 	}
 	return e
+}
+
+// faults returns the first few things that are wrong with entries.
+func faults(entries []*entry) field.ErrorList {
+	var errs field.ErrorList
+	for _, e := range entries {
+		errs = append(errs, e.invalid...)
+	}
+	return errs[:min(len(errs), maxReported)]
 }
 
 func stepOf(initializer v1alpha1.Initializer) initialization.Step {

@@ -2,12 +2,14 @@ package configuration
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
@@ -79,6 +81,19 @@ func (h *host) watch(ctx context.Context, version string) (watch.Interface, erro
 	seconds := int64(wait.Jitter(minWatchTime, 1).Seconds())
 	// The client's own retries would leave the store unaware, for seconds, that it has no watch.
 	return h.get(metav1.ListOptions{Watch: true, ResourceVersion: version, TimeoutSeconds: ptr.To(seconds)}).MaxRetries(0).Watch(ctx)
+}
+
+// patchStatus stores the status, unless the object has changed. A merge patch leaves the fields that only a newer server knows.
+func (h *host) patchStatus(ctx context.Context, object *v1alpha1.InitializerConfiguration, status v1alpha1.InitializerConfigurationStatus) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	patch, err := json.Marshal(v1alpha1.InitializerConfiguration{ObjectMeta: metav1.ObjectMeta{ResourceVersion: object.ResourceVersion}, Status: status})
+	if err != nil {
+		return err
+	}
+	resource := v1alpha1.InitializerConfigurations
+	return h.client.Patch(types.MergePatchType).AbsPath("/apis", resource.Group, resource.Version, resource.Resource, object.Name, "status").
+		Param("fieldManager", "vestibule").Body(patch).Do(ctx).Error()
 }
 
 // lacksAPI reports whether a list failed with listErr because the CustomResourceDefinition is not installed.

@@ -115,8 +115,8 @@ func (r *request) match(ctx context.Context, c candidate) (outcome, error) {
 		return missed, err
 	}
 	switch {
-	case c.invalid != nil:
-		return r.broken(c, c.invalid)
+	case len(c.invalid) > 0:
+		return r.broken(c, c.invalid.ToAggregate())
 	case len(c.conditions) == 0:
 		return matched, nil
 	}

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	sourceFiles = "files"
-	sourceAPI   = "api"
+	sourceFiles  = "files"
+	sourceAPI    = "api"
+	sourceServer = "server"
 )
 
 var (
@@ -23,8 +24,13 @@ var (
 		Help:           "1 if the source's initializer configuration was last read and found valid, and otherwise 0.",
 		StabilityLevel: metrics.ALPHA,
 	}, []string{"source"})
+	problemCount = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name:           "vestibule_configuration_problems",
+		Help:           "Problems of the initializers that have no status, by source (files, server) and reason (ResourceNotFound, NeverWatched).",
+		StabilityLevel: metrics.ALPHA,
+	}, []string{"source", "reason"})
 
-	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(loads, lastLoadSuccessful) })
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(loads, lastLoadSuccessful, problemCount) })
 )
 
 func recordLoad(source string, err error) {

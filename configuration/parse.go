@@ -2,7 +2,6 @@ package configuration
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -86,7 +85,7 @@ func parseDocument(document []byte, path string, into map[string]configuration) 
 		e.file = path
 	}
 	into[c.Name] = configuration{file: path, entries: entries}
-	return faults(entries)
+	return faults(entries).ToAggregate()
 }
 
 func parseList(document []byte, path string, into map[string]configuration) error {
@@ -104,12 +103,4 @@ func parseList(document []byte, path string, into map[string]configuration) erro
 		}
 	}
 	return nil
-}
-
-func faults(entries []*entry) error {
-	var errs []error
-	for _, e := range entries {
-		errs = append(errs, e.invalid)
-	}
-	return errors.Join(errs...)
 }

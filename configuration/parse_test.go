@@ -94,7 +94,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("the error does not name the file: %v", err)
 		}
 		for _, e := range entries {
-			if e.invalid != nil || !namePattern.MatchString(e.step.Name) || len(e.rules) == 0 ||
+			if len(e.invalid) > 0 || !namePattern.MatchString(e.step.Name) || len(e.rules) == 0 ||
 				e.step.TimeoutSeconds < 1 || e.step.TimeoutSeconds > maxTimeoutSeconds {
 				t.Fatalf("accepted %+v", e)
 			}

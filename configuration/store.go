@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -49,6 +51,9 @@ type Store struct {
 	files      *fileSource
 	api        *apiSource
 	loadWait   time.Duration
+	admitted   admitted
+	// reporter is nil until Install.
+	reporter *reporter
 
 	current  atomic.Pointer[snapshot]
 	expected atomic.Uint64 // the newest resource version passed to Expect
@@ -60,6 +65,8 @@ type Store struct {
 // snapshot is the configuration at one moment. It never changes once published.
 type snapshot struct {
 	*index
+	// stored are the configurations in the API.
+	stored []configuration
 	// reached is the resource version up to which the API's writes are included.
 	reached uint64
 	// err says why the API's part is unknown.
@@ -71,14 +78,14 @@ type snapshot struct {
 // NewStore checks the imposed initializers and loads the files. It does not call the host.
 func NewStore(o Options) (*Store, error) {
 	registerMetrics()
-	s := &Store{authorizer: o.Authorizer, loadWait: loadWait}
+	s := &Store{authorizer: o.Authorizer, loadWait: loadWait, admitted: newAdmitted()}
 	if o.Client != nil && o.Informers != nil {
 		s.namespaces = &namespace.Matcher{Client: o.Client, NamespaceLister: o.Informers.Core().V1().Namespaces().Lister()}
 	}
 	for _, initializer := range o.Imposed {
 		e := compile(initializer, "the server", field.NewPath("initializer"))
-		if e.invalid != nil {
-			return nil, fmt.Errorf("compiled-in initializer %q: %w", initializer.Name, e.invalid)
+		if len(e.invalid) > 0 {
+			return nil, fmt.Errorf("compiled-in initializer %q: %w", initializer.Name, e.invalid.ToAggregate())
 		}
 		s.imposed = append(s.imposed, e)
 	}
@@ -100,6 +107,18 @@ func NewStore(o Options) (*Store, error) {
 	return s, nil
 }
 
+// Install lets the store see which resources a server stores and which steps are watched for, so that
+// [Store.Run] can report a configuration that does nothing. If the server stores InitializerConfigurations,
+// it will refuse an invalid one. Call it before Run, once c has its admission chain and before any storage is made.
+func (s *Store) Install(c *server.Config) {
+	seen := newObserver()
+	s.reporter = newReporter(s, seen)
+	c.RESTOptionsGetter = observedStorage{c.RESTOptionsGetter, seen}
+	c.AdmissionControl = admission.NewChainHandler(&validator{admission.NewHandler(admission.Create, admission.Update), s, seen}, c.AdmissionControl)
+	buildChain := c.BuildHandlerChainFunc
+	c.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler { return buildChain(seen.watchesOf(api), c) }
+}
+
 // Run keeps the store current until ctx ends. Call it once.
 func (s *Store) Run(ctx context.Context) {
 	var sources sync.WaitGroup
@@ -108,6 +127,9 @@ func (s *Store) Run(ctx context.Context) {
 	}
 	if s.api != nil {
 		sources.Go(func() { s.api.run(ctx) })
+	}
+	if s.reporter != nil {
+		sources.Go(func() { s.reporter.run(ctx) })
 	}
 	<-ctx.Done()
 	sources.Wait()
@@ -173,9 +195,9 @@ func (s *Store) setFiles(entries []*entry) {
 	})
 }
 
-func (s *Store) setAPI(entries []*entry, reached uint64) {
+func (s *Store) setAPI(entries []*entry, stored []configuration, reached uint64) {
 	s.publish(func(next *snapshot) {
-		s.fromAPI = entries
+		s.fromAPI, next.stored = entries, stored
 		next.index, next.reached, next.err = s.merge(), max(next.reached, reached), nil
 	})
 }
@@ -187,6 +209,13 @@ func (s *Store) failAPI(err error) {
 // behind reports whether an expected write is still missing.
 func (s *Store) behind() bool {
 	return s.current.Load().reached < s.expected.Load()
+}
+
+// local returns the entries that are not in the API, by source.
+func (s *Store) local() map[string][]*entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return map[string][]*entry{sourceServer: s.imposed, sourceFiles: s.fromFiles}
 }
 
 func (s *Store) merge() *index {

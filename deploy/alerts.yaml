@@ -43,3 +43,10 @@ groups:
     annotations:
       summary: "The initializer configuration from the {{ $labels.source }} is invalid or cannot be read."
       description: "The server's log says why."
+  - alert: VestibuleRuleMatchesNothing
+    expr: max by (job, source) (vestibule_configuration_problems{reason="ResourceNotFound"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "A rule from the {{ $labels.source }} names a resource that the server does not store, and gates nothing."
+      description: "The server's log names it."

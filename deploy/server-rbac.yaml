@@ -42,6 +42,9 @@ rules:
 - apiGroups: [vestibule.dev]
   resources: [initializerconfigurations]
   verbs: [list, watch]
+- apiGroups: [vestibule.dev]
+  resources: [initializerconfigurations/status]
+  verbs: [patch]
 # Tells a CRD that is not installed from one that a restarting host has yet to serve.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

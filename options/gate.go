@@ -21,7 +21,7 @@ func (o *AdmissionOptions) registerGate() {
 }
 
 // newGate returns the server's gate. With the plugin off it has no configuration, and only looks after what is pending already.
-func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Config, client kubernetes.Interface, enabled []string) (*gate.Gate, error) {
+func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Config, client kubernetes.Interface, enabled []string) (*configuredGate, error) {
 	sources := configuration.Options{Client: client, Informers: c.SharedInformerFactory, Authorizer: c.Authorization.Authorizer}
 	if slices.Contains(enabled, initializers.PluginName) {
 		sources.Imposed, sources.Path, sources.Host = o.compiledIn.imposed(), o.InitializerConfig, host
@@ -32,7 +32,7 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 	if err != nil {
 		return nil, err
 	}
-	return gate.New(&c.Config, gate.Settings{
+	g := gate.New(&c.Config, gate.Settings{
 		Configuration:   store,
 		Wait:            o.InitializerWait,
 		HostTimeout:     o.HostRequestTimeout,
@@ -40,5 +40,20 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 		GetStatus:       o.PendingGetStatus,
 		Observers:       o.PendingObservers,
 		RunInitializers: o.compiledIn.run,
-	}), nil
+	})
+	return &configuredGate{g, &o.compiledIn}, nil
+}
+
+// configuredGate is a gate with the checks that its configuration has an effect.
+type configuredGate struct {
+	*gate.Gate
+	compiledIn *compiledIn
+}
+
+func (g *configuredGate) Install(c *server.RecommendedConfig) error {
+	g.Configuration.Install(&c.Config)
+	if err := g.Gate.Install(c); err != nil {
+		return err
+	}
+	return g.compiledIn.requireResources(&c.Config, g.Stores)
 }

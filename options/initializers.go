@@ -26,6 +26,7 @@ func (o *AdmissionOptions) AddInitializer(initializer *runner.Initializer) {
 
 // ImposeInitializer is AddInitializer for one that needs no configuration, and that none removes.
 // Imposed initializers run first, in the order of these calls, and the plugin Initializers becomes required.
+// The server does not start unless it serves the initializer's resource, in that version.
 //
 // The zero policy gates every create of the initializer's resource. Its Name and Rules default to
 // the initializer's own, and may not name anything else. Set Subjects to keep others who have the
@@ -39,8 +40,10 @@ func (o *AdmissionOptions) ImposeInitializer(initializer *runner.Initializer, po
 
 // compiledIn holds the initializers that run inside the server.
 type compiledIn struct {
-	specs    []engine.Spec
-	policies []v1alpha1.Initializer
+	specs []engine.Spec
+	// imposedSpecs are those of specs that have policies.
+	imposedSpecs []engine.Spec
+	policies     []v1alpha1.Initializer
 }
 
 func (c *compiledIn) add(spec engine.Spec) error {
@@ -70,7 +73,7 @@ func (c *compiledIn) impose(spec engine.Spec, policy v1alpha1.Initializer) error
 				spec.Name, spec.Resource.GroupResource(), rule.APIGroups, rule.Resources)
 		}
 	}
-	c.policies = append(c.policies, policy)
+	c.imposedSpecs, c.policies = append(c.imposedSpecs, spec), append(c.policies, policy)
 	return nil
 }
 

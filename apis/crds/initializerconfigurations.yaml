@@ -14,6 +14,28 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Watched
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Watched")].status
+    - name: Matches
+      type: string
+      jsonPath: .status.matches
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      priority: 1
+      jsonPath: .status.conditions[?(@.status=="False")].message
     schema:
       openAPIV3Schema:
         description: InitializerConfiguration says which new objects wait for which initializers.
@@ -143,7 +165,7 @@ spec:
                         - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                           message: In and NotIn need values; Exists and DoesNotExist take none
                 matchConditions:
-                  description: CEL expressions that must all be true, as for a webhook. One that fails refuses the create, unless failurePolicy is Ignore.
+                  description: CEL expressions that must all be true, as for a webhook. One that fails refuses the create, or adds the step if failurePolicy is Ignore.
                   type: array
                   maxItems: 64
                   x-kubernetes-list-type: map
@@ -194,3 +216,60 @@ spec:
                     x-kubernetes-validations:
                     - rule: self.kind != 'ServiceAccount' || (has(self.__namespace__) && self.__namespace__ != '')
                       message: a ServiceAccount needs a namespace
+          status:
+            description: What the servers that follow this configuration have found.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that the rest describes.
+                type: integer
+                format: int64
+              conditions:
+                description: Ready says whether all of it is in force, and Watched whether someone has watched for each step.
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status, reason, message, lastTransitionTime]
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum: ["True", "False", Unknown]
+                    observedGeneration:
+                      type: integer
+                      format: int64
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    reason:
+                      type: string
+                    message:
+                      type: string
+              matches:
+                description: The resources that it gates, in short, for people.
+                type: string
+              initializers:
+                description: One item for each initializer, in the same order.
+                type: array
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      type: string
+                    resources:
+                      description: What its rules match on some server, as resource.group. A rule for all resources appears as it was written.
+                      type: array
+                      items:
+                        type: string
+                    watched:
+                      description: The resources on which someone has watched for this step.
+                      type: array
+                      items:
+                        type: string
+                    error:
+                      description: Why it is invalid.
+                      type: string

@@ -18,6 +18,9 @@ type InitializerConfiguration struct {
 
 	// Initializers run in this order, after those of configurations whose names sort earlier.
 	Initializers []Initializer `json:"initializers,omitempty"`
+
+	// Status is written by the servers that follow the configuration.
+	Status InitializerConfigurationStatus `json:"status,omitzero"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

@@ -9,6 +9,8 @@ tests:
   - {series: 'vestibule_step_duration_seconds_count{job="s",resource="r",initializer="i",outcome="timed_out"}', values: 1+0x40}
   - {series: 'vestibule_held_creates_refused_total{job="s"}', values: 0 5+0x40}
   - {series: 'vestibule_configuration_last_load_successful{job="s",source="api"}', values: 0 1+0x40}
+  - {series: 'vestibule_configuration_problems{job="s",source="files",reason="ResourceNotFound"}', values: 1 0+0x40}
+  - {series: 'vestibule_configuration_problems{job="s",source="files",reason="NeverWatched"}', values: 1+0x40}
   promql_expr_test:
   - {eval_time: 30m, expr: ALERTS, exp_samples: []}
 - name: a server in trouble
@@ -20,6 +22,7 @@ tests:
   - {series: 'vestibule_step_duration_seconds_count{job="s",resource="r",initializer="once",outcome="timed_out"}', values: _x25 1+0x15}
   - {series: 'vestibule_held_creates_refused_total{job="s"}', values: 0+5x40}
   - {series: 'vestibule_configuration_last_load_successful{job="s",source="files"}', values: 1 0+0x40}
+  - {series: 'vestibule_configuration_problems{job="s",source="files",reason="ResourceNotFound"}', values: 1+0x40}
   promql_expr_test:
   - eval_time: 30m
     expr: sum by (alertname) (ALERTS{alertstate="firing"})
@@ -29,3 +32,4 @@ tests:
     - {labels: '{alertname="VestibuleStateUnreadable"}', value: 1}
     - {labels: '{alertname="VestibuleCreatesRefused"}', value: 1}
     - {labels: '{alertname="VestibuleConfigurationNotLoaded"}', value: 1}
+    - {labels: '{alertname="VestibuleRuleMatchesNothing"}', value: 1}

@@ -1,0 +1,136 @@
+package configuration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/vestibule/vestibule/apis/v1alpha1"
+)
+
+// maxErrorLength keeps a status small, whatever the compiler has to say.
+const maxErrorLength = 1024
+
+// view is what one server has seen.
+type view struct {
+	resources map[schema.GroupResource]storedResource
+	groups    sets.Set[string] // that it stores, or once did
+	watched   func(resource schema.GroupResource, step string) bool
+}
+
+// statusOf returns the status that an entry would have if there were no other server.
+func (v view) statusOf(e *entry) v1alpha1.StepStatus {
+	resources, watched := sets.New[string](), sets.New[string]()
+	for resource, stored := range v.resources {
+		for _, rule := range e.rules {
+			if !covers(rule, resource) || !inScope(rule, stored.namespaced) {
+				continue
+			}
+			for _, name := range namesFor(rule, resource) {
+				resources.Insert(name)
+				if v.watched(resource, e.step.Name) {
+					watched.Insert(name)
+				}
+			}
+		}
+	}
+	status := v1alpha1.StepStatus{Name: e.step.Name, Resources: sets.List(resources), Watched: sets.List(watched)}
+	if len(e.invalid) > 0 {
+		status.Error = fmt.Sprintf("%.*s", maxErrorLength, e.invalid[0].Error())
+	}
+	return status
+}
+
+// namesFor returns how a status lists a resource that the rule covers. Wildcards stay, or it could have thousands.
+func namesFor(rule admissionregistrationv1.Rule, resource schema.GroupResource) (names []string) {
+	if slices.Contains(rule.Resources, resource.Resource) {
+		names = append(names, resource.String())
+	}
+	if slices.Contains(rule.Resources, wildcard) && !skippedByWildcards(resource) {
+		if slices.Contains(rule.APIGroups, wildcard) {
+			resource.Group = wildcard
+		}
+		names = append(names, schema.GroupResource{Group: resource.Group, Resource: wildcard}.String())
+	}
+	return names
+}
+
+// problem is why a step may not do what its author meant.
+type problem struct{ reason, message string }
+
+// problemsOf judges an entry by its status. The view only supplies suggestions.
+func (v view) problemsOf(e *entry, status v1alpha1.StepStatus) []problem {
+	var found []problem
+	add := func(reason, detail string) {
+		found = append(found, problem{reason, fmt.Sprintf("initializer %q: %s", e.step.Name, detail)})
+	}
+	if status.Error != "" {
+		add(v1alpha1.ReasonInvalid, status.Error)
+	}
+	for _, rule := range e.rules {
+		for _, detail := range v.notFound(rule, status.Resources) {
+			add(v1alpha1.ReasonResourceNotFound, detail+", so it is not gated")
+		}
+	}
+	if unwatched := sets.New(status.Resources...).Delete(status.Watched...); len(unwatched) > 0 {
+		add(v1alpha1.ReasonNeverWatched, "nobody has watched for it yet, so new "+shortList(sets.List(unwatched))+" will wait for an answer or its timeout")
+	}
+	return found
+}
+
+// notFound describes each resource of a rule that none of its groups has, or else each group that has none of its resources.
+func (v view) notFound(rule admissionregistrationv1.Rule, found []string) (details []string) {
+	groups, resources := sets.New[string](), sets.New[string]()
+	for _, name := range found {
+		if r := schema.ParseGroupResource(name); listed(rule.APIGroups, r.Group) && slices.Contains(rule.Resources, r.Resource) {
+			groups.Insert(r.Group)
+			resources.Insert(r.Resource)
+		}
+	}
+	var scope string
+	if s := ptr.Deref(rule.Scope, admissionregistrationv1.AllScopes); s != admissionregistrationv1.AllScopes {
+		scope = " with scope " + string(s)
+	}
+	for _, resource := range rule.Resources {
+		if !resources.Has(resource) {
+			details = append(details, fmt.Sprintf("resource %q is not found in apiGroups %q%s%s", resource, rule.APIGroups, scope, v.suggest(rule, resource)))
+		}
+	}
+	if len(details) > 0 || slices.Contains(rule.APIGroups, wildcard) {
+		return details
+	}
+	for _, group := range rule.APIGroups {
+		if !groups.Has(group) {
+			details = append(details, fmt.Sprintf("group %q has none of the resources %q%s", group, rule.Resources, scope))
+		}
+	}
+	return details
+}
+
+// suggest names the stored resources that are the plural of name, or have that name in another group.
+func (v view) suggest(rule admissionregistrationv1.Rule, name string) string {
+	spellings := []string{name, name + "s", name + "es", strings.TrimSuffix(name, "y") + "ies"}
+	similar := sets.New[string]()
+	for resource := range v.resources {
+		if slices.Contains(spellings, resource.Resource) && !covers(rule, resource) {
+			similar.Insert(resource.String())
+		}
+	}
+	if len(similar) == 0 {
+		return ""
+	}
+	return " (did you mean " + shortList(sets.List(similar)) + "?)"
+}
+
+func shortList(names []string) string {
+	const shown = 3
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
