@@ -1,5 +1,5 @@
 // Package filter wraps a server's storage. It hides pending objects from reads, holds every
-// write to admission's verdict, and registers a create that is to be held.
+// write to admission's verdict and to a limit on nesting, and registers a create that is to be held.
 package filter
 
 import (
@@ -32,7 +32,11 @@ func (g *Getter) GetRESTOptions(resource schema.GroupResource, example runtime.O
 	if err != nil {
 		return options, err
 	}
-	decorate, stored := options.Decorator, options.StorageConfig.Codec
+	readable := *options.StorageConfig
+	readable.Codec = storedCodec{readable.Codec}
+	options.StorageConfig = &readable
+
+	decorate, stored := options.Decorator, readable.Codec
 	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attrs storage.AttrFunc, trigger storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
@@ -41,13 +45,14 @@ func (g *Getter) GetRESTOptions(resource schema.GroupResource, example runtime.O
 			own.Codec = markKeeper{config.Codec, stored}
 			config = &own
 		}
+		detour, config := tracker.NewDetour(*config)
 		raw, destroy, err := decorate(config, prefix, key, newObject, newList, attrs, trigger, indexers)
 		if err != nil {
 			return nil, nil, err
 		}
-		backend := &tracker.Backend{Resource: resource, Storage: raw, Codec: config.Codec, Prefix: prefix, Key: key, New: newObject, NewList: newList}
+		backend := &tracker.Backend{Resource: resource, Storage: raw, Detour: detour, Codec: config.Codec, Prefix: prefix, Key: key, New: newObject, NewList: newList}
 		untrack := g.Tracker.Add(backend)
-		return &filtered{Interface: raw, gate: g, backend: backend, written: g.Written[resource]}, func() {
+		return &filtered{Interface: shallow{raw}, gate: g, backend: backend, written: g.Written[resource]}, func() {
 			untrack()
 			destroy()
 		}, nil

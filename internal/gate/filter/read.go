@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,35 +21,85 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
-var notPending = func() labels.Requirement {
-	requirement, err := labels.NewRequirement(initialization.Label, selection.DoesNotExist, nil)
+var isPending, notPending = pendingLabel(selection.Exists), pendingLabel(selection.DoesNotExist)
+
+func pendingLabel(operator selection.Operator) labels.Requirement {
+	requirement, err := labels.NewRequirement(initialization.Label, operator, nil)
 	utilruntime.Must(err)
 	return *requirement
-}()
+}
 
 func (f *filtered) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
-	return f.Interface.GetList(ctx, key, f.hide(ctx, options), list)
+	if !f.hides(ctx, options) {
+		return f.Interface.GetList(ctx, key, options, list)
+	}
+	err := f.Interface.GetList(ctx, key, hide(options), list)
+	if apierrors.IsTooManyRequests(err) && options.Predicate.Limit > 0 && labelsOf(options).Empty() {
+		// While a watch cache fills, it passes a paged list on to etcd, but only one that has no selector.
+		err = f.listThenHide(ctx, key, options, list)
+	}
+	if err == nil {
+		f.warnOfHidden(ctx, key, options)
+	}
+	return err
+}
+
+// listThenHide fills one page with visible objects, from as many unfiltered pages as that takes.
+func (f *filtered) listThenHide(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
+	var visible []runtime.Object
+	for limit := options.Predicate.Limit; ; {
+		page := f.backend.NewList()
+		if err := f.Interface.GetList(ctx, key, options, page); err != nil {
+			return err
+		}
+		if err := meta.EachListItem(page, func(object runtime.Object) error {
+			obj, err := meta.Accessor(object)
+			if err == nil && !initialization.IsPending(obj) {
+				visible = append(visible, object)
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		position, err := meta.ListAccessor(page)
+		if err != nil {
+			return err
+		}
+		if position.GetContinue() == "" || int64(len(visible)) >= limit {
+			position.SetRemainingItemCount(nil) // It counts pending objects.
+			reflect.ValueOf(list).Elem().Set(reflect.ValueOf(page).Elem())
+			return meta.SetList(list, visible)
+		}
+		options.ResourceVersion, options.ResourceVersionMatch = "", ""
+		options.Predicate.Continue, options.Predicate.Limit = position.GetContinue(), limit-int64(len(visible))
+	}
 }
 
 func (f *filtered) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
-	return f.Interface.Watch(ctx, key, f.hide(ctx, options))
+	if f.hides(ctx, options) {
+		options = hide(options)
+	}
+	return f.Interface.Watch(ctx, key, options)
+}
+
+// hides reports whether a list or watch leaves out pending objects.
+// A list that serves a deletion does not: that is one of a collection, or has no request at all.
+func (f *filtered) hides(ctx context.Context, options storage.ListOptions) bool {
+	info, ok := request.RequestInfoFrom(ctx)
+	return ok && info.Verb != "deletecollection" && info.Verb != "delete" && !f.optedIn(ctx) && !requiresLabel(labelsOf(options))
 }
 
 // hide narrows the predicate, so that paging works and a watcher gets the reveal as an ADDED.
-// A list that serves a deletion is left alone: that is one of a collection, or has no request at all.
-func (f *filtered) hide(ctx context.Context, options storage.ListOptions) storage.ListOptions {
-	info, ok := request.RequestInfoFrom(ctx)
-	if !ok || info.Verb == "deletecollection" || info.Verb == "delete" || f.optedIn(ctx) {
-		return options
-	}
-	selector := options.Predicate.Label
-	if selector == nil {
-		selector = labels.Everything()
-	}
-	if !requiresLabel(selector) {
-		options.Predicate.Label = selector.Add(notPending)
-	}
+func hide(options storage.ListOptions) storage.ListOptions {
+	options.Predicate.Label = labelsOf(options).Add(notPending)
 	return options
+}
+
+func labelsOf(options storage.ListOptions) labels.Selector {
+	if options.Predicate.Label == nil {
+		return labels.Everything()
+	}
+	return options.Predicate.Label
 }
 
 func requiresLabel(selector labels.Selector) bool {

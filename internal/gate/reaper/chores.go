@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // delete removes a failed or deleted object as it was just read, and so never a revealed one.
@@ -30,14 +32,15 @@ func (r *Reaper) delete(ctx context.Context, backend *tracker.Backend, ref track
 		reason = state.Result.Message
 	}
 	version := obj.GetResourceVersion()
-	err := r.client.Resource(ref.Resource.WithVersion(state.Version)).Namespace(obj.GetNamespace()).Delete(
-		selfcall.WithAuditAnnotation(ctx, auditkey.Failed, reason), obj.GetName(), metav1.DeleteOptions{
+	err := r.inServedVersion(ctx, backend, obj, state, func(client metadata.ResourceInterface) error {
+		return client.Delete(selfcall.WithAuditAnnotation(ctx, auditkey.Failed, reason), obj.GetName(), metav1.DeleteOptions{
 			Preconditions:      &metav1.Preconditions{UID: &ref.UID, ResourceVersion: &version},
 			GracePeriodSeconds: ptr.To[int64](0),
 			PropagationPolicy:  ptr.To(metav1.DeletePropagationBackground),
 		})
+	})
 	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
-		// The object may be gone. Or its version is no longer served, or the resource has no DELETE.
+		// The object may be gone. Or no version is served, or the resource has no DELETE.
 		err = backend.Storage.Delete(ctx, ref.Key, backend.New(), &storage.Preconditions{UID: &ref.UID, ResourceVersion: &version},
 			rest.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
 		if storage.IsNotFound(err) || storage.IsInvalidObj(err) {
@@ -45,8 +48,8 @@ func (r *Reaper) delete(ctx context.Context, backend *tracker.Backend, ref track
 		}
 	}
 	if err == nil {
-		klog.FromContext(ctx).Info("Deleted a pending object", "resource", ref.Resource, "object", klog.KObj(obj), "uid", ref.UID,
-			"initializer", state.Head(), "outcome", metrics.OutcomeOf(state), "reason", reason)
+		klog.FromContext(ctx).Info("Deleted a pending object", "resource", ref.Resource, "object", plaintext.Line(klog.KObj(obj).String()), "uid", ref.UID,
+			"initializer", state.Head(), "outcome", metrics.OutcomeOf(state), "reason", plaintext.Line(reason))
 	}
 	return err
 }
@@ -60,8 +63,10 @@ func (r *Reaper) skip(ctx context.Context, backend *tracker.Backend, ref tracker
 	if err != nil {
 		return err
 	}
-	_, trouble := r.client.Resource(ref.Resource.WithVersion(state.Version)).Namespace(obj.GetNamespace()).Patch(
-		ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	trouble := r.inServedVersion(ctx, backend, obj, state, func(client metadata.ResourceInterface) error {
+		_, err := client.Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
 	if trouble == nil || apierrors.IsConflict(trouble) {
 		return trouble
 	}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
 var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
@@ -46,13 +48,17 @@ func (r *Reaper) OpenCustomResources(ctx context.Context, loopback *rest.Config)
 
 	go informer.RunWithContext(ctx)
 	go func() {
+		lanes := newLanes()
 		for name, stop := queue.Get(); !stop; name, stop = queue.Get() {
-			if object, _, _ := informer.GetStore().GetByKey(name); r.open(ctx, object) {
-				queue.Forget(name)
-			} else {
-				queue.AddRateLimited(name)
-			}
-			queue.Done(name)
+			// The request may stall in a conversion webhook.
+			lanes.add(ctx, tracker.Tenant{Resource: schema.ParseGroupResource(name)}, func() {
+				defer queue.Done(name)
+				if object, _, _ := informer.GetStore().GetByKey(name); r.open(ctx, object) {
+					queue.Forget(name)
+				} else {
+					queue.AddRateLimited(name)
+				}
+			})
 		}
 	}()
 	return nil

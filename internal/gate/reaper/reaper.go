@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
@@ -18,34 +19,38 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
-const (
-	workers      = 16
-	choreTimeout = time.Minute
-)
+const choreTimeout = time.Minute
 
 // Reaper does the chores of a tracker's objects.
 type Reaper struct {
-	tracker *tracker.Tracker
-	client  metadata.Interface
-	// skips has workers of its own. A skip can wait on a webhook, which must not hold up an expiry.
+	tracker   *tracker.Tracker
+	client    metadata.Interface
+	discovery rest.Interface
+	// skips has lanes of its own. A skip can wait on a webhook, which must not hold up an expiry.
 	skips workqueue.TypedInterface[tracker.Ref]
 }
 
 // New returns a reaper whose requests, made with chores, skip admission.
 func New(t *tracker.Tracker, chores *rest.Config) (*Reaper, error) {
 	client, err := metadata.NewForConfig(chores)
-	return &Reaper{tracker: t, client: client, skips: workqueue.NewTyped[tracker.Ref]()}, err
+	if err != nil {
+		return nil, err
+	}
+	groups, err := discovery.NewDiscoveryClientForConfig(chores)
+	if err != nil {
+		return nil, err
+	}
+	return &Reaper{tracker: t, client: client, discovery: groups.RESTClient(), skips: workqueue.NewTyped[tracker.Ref]()}, nil
 }
 
 // Run works until ctx ends.
 func (r *Reaper) Run(ctx context.Context) {
 	var group sync.WaitGroup
-	for range workers {
-		group.Go(func() { r.work(ctx, r.tracker.Due, false) })
-		group.Go(func() { r.work(ctx, r.skips, true) })
-	}
+	group.Go(func() { r.work(ctx, r.tracker.Due, false) })
+	group.Go(func() { r.work(ctx, r.skips, true) })
 	<-ctx.Done()
 	r.tracker.Due.ShutDown()
 	r.skips.ShutDown()
@@ -53,18 +58,23 @@ func (r *Reaper) Run(ctx context.Context) {
 }
 
 func (r *Reaper) work(ctx context.Context, queue workqueue.TypedInterface[tracker.Ref], skips bool) {
+	lanes := newLanes()
+	defer lanes.workers.Wait()
 	for ctx.Err() == nil {
 		ref, stop := queue.Get()
 		if stop {
 			return
 		}
-		if err := r.tend(ctx, ref, skips); err != nil && ctx.Err() == nil {
-			if !apierrors.IsConflict(err) {
-				klog.FromContext(ctx).Error(err, "Cannot tend a pending object yet", "resource", ref.Resource, "key", ref.Key)
+		lanes.add(ctx, r.tracker.TenantOf(ref), func() {
+			defer queue.Done(ref)
+			if err := r.tend(ctx, ref, skips); err != nil && ctx.Err() == nil {
+				if !apierrors.IsConflict(err) {
+					klog.FromContext(ctx).Error(nil, "Cannot tend a pending object yet",
+						"resource", ref.Resource, "key", plaintext.Line(ref.Key), "reason", plaintext.Line(err.Error()))
+				}
+				r.tracker.Retry(ref)
 			}
-			r.tracker.Retry(ref)
-		}
-		queue.Done(ref)
+		})
 	}
 }
 

@@ -88,7 +88,7 @@ func (t *transport) RoundTrip(req *http.Request) (response *http.Response, err e
 	defer func() {
 		_ = inner.Body.Close()
 		if cause := recover(); cause != nil { // A plugin's panic must not end the process.
-			err = fmt.Errorf("the handler of %s %s panicked: %v", req.Method, req.URL.Path, cause)
+			err = fmt.Errorf("the handler of %s %q panicked: %q", req.Method, req.URL.Path, fmt.Sprint(cause))
 			utilruntime.HandleErrorWithContext(req.Context(), err, "A request within the server failed")
 		}
 	}()

@@ -2,6 +2,8 @@ package tracker
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,35 +18,89 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
-const pageSize = 10000
+const (
+	pageSize = 10000
+	// detourLength is how long a detour is taken before the backend's own storage is tried again.
+	detourLength = time.Minute
+)
 
 // follow lists the pending objects and then watches until ctx ends. It is no reflector because the two differ:
 // a watch of only the pending objects would report a reveal as it does a deletion, and without the object.
 func (r *resource) follow(ctx context.Context, b *Backend) {
+	rewrite := sync.OnceFunc(func() {
+		if !b.converts() {
+			go r.rewriteAll(ctx, b, r.keys())
+		}
+	})
+	// unreadable is set from a failed read until the backend's own storage lists again.
+	var unreadable bool
 	for failures := 0; ; failures++ {
-		revision, err := r.list(ctx, b)
-		for err == nil && ctx.Err() == nil {
-			began := time.Now()
-			revision, err = r.watch(ctx, b, revision)
-			if time.Since(began) > time.Second {
-				failures = 0
-			} else if err == nil {
-				pause(ctx, backoff(0))
+		var err error
+		began := time.Now()
+		if b.Detour.needed.lower() {
+			unreadable = true
+		} else {
+			var revision string
+			if revision, err = r.list(ctx, b, b.Storage); err == nil {
+				unreadable = false
+				rewrite()
+				watching, cancel := b.Detour.untilNeeded(ctx)
+				err = r.keepWatching(watching, b, b.Storage, revision)
+				cancel()
 			}
+		}
+		if unreadable && ctx.Err() == nil {
+			klog.Background().Info("An object cannot be read, so the pending ones are followed without the watch cache", "resource", r.name)
+			err = r.takeDetour(ctx, b, rewrite)
 		}
 		if ctx.Err() != nil {
 			return
 		}
+		if time.Since(began) > time.Second {
+			failures = 0
+		}
 		delay := backoff(failures)
 		if apierrors.IsTooManyRequests(err) { // The watch cache is filling, and asking it costs nothing.
 			delay = min(delay, 100*time.Millisecond)
-		} else {
-			klog.Background().V(min(failures, 2)).Info("Listing the pending objects again", "resource", r.name, "reason", err)
+		} else if err != nil {
+			klog.Background().V(min(failures, 2)).Info("Listing the pending objects again", "resource", r.name, "reason", plaintext.Line(err.Error()))
 		}
 		pause(ctx, delay)
 	}
+}
+
+// takeDetour follows the readable objects for a while. It calls listed when it has them all.
+func (r *resource) takeDetour(ctx context.Context, b *Backend, listed func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	source, err := b.Detour.open(ctx, b)
+	if err != nil {
+		return err
+	}
+	revision, err := r.list(ctx, b, source)
+	if revision == "" { // A held create's object may be the unreadable one.
+		return err
+	}
+	listed()
+	defer time.AfterFunc(detourLength, cancel).Stop()
+	return r.keepWatching(ctx, b, source, revision)
+}
+
+// keepWatching returns nil when ctx ends, or an error if only a list can tell what happened.
+func (r *resource) keepWatching(ctx context.Context, b *Backend, source storage.Interface, revision string) (err error) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		if revision, err = r.watch(ctx, b, source, revision); err != nil && ctx.Err() == nil {
+			return err
+		}
+		if time.Since(began) < time.Second {
+			pause(ctx, backoff(0))
+		}
+	}
+	return nil
 }
 
 func pause(ctx context.Context, delay time.Duration) {
@@ -54,7 +110,8 @@ func pause(ctx context.Context, delay time.Duration) {
 	}
 }
 
-func (r *resource) list(ctx context.Context, b *Backend) (string, error) {
+// list returns the revision to watch from. It does so even with an error, if that is only about a held create's object.
+func (r *resource) list(ctx context.Context, b *Backend, source storage.Interface) (string, error) {
 	pending, err := labels.Parse(initialization.Label)
 	utilruntime.Must(err)
 	options := storage.ListOptions{ResourceVersion: "0", Recursive: true, Predicate: storage.SelectionPredicate{
@@ -67,7 +124,7 @@ func (r *resource) list(ctx context.Context, b *Backend) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if err := b.Storage.GetList(ctx, b.Prefix, options, list); err != nil {
+		if err := source.GetList(ctx, b.Prefix, options, list); err != nil {
 			return "", err
 		}
 		if err := meta.EachListItem(list, func(object runtime.Object) error {
@@ -90,19 +147,17 @@ func (r *resource) list(ctx context.Context, b *Backend) (string, error) {
 			return "", err
 		}
 		for _, w := range r.relisted(revision, seen) {
-			if err := w.recheck(ctx, b); err != nil {
-				return "", err
-			}
+			err = errors.Join(err, w.recheck(ctx, b))
 		}
-		return page.GetResourceVersion(), nil
+		return page.GetResourceVersion(), err
 	}
 }
 
 // watch returns the revision to go on from, or an error if only a list can tell what happened.
-func (r *resource) watch(ctx context.Context, b *Backend, revision string) (string, error) {
+func (r *resource) watch(ctx context.Context, b *Backend, source storage.Interface, revision string) (string, error) {
 	everything := storage.Everything
 	everything.AllowWatchBookmarks = true
-	watcher, err := b.Storage.Watch(ctx, b.Prefix, storage.ListOptions{ResourceVersion: revision, Recursive: true, Predicate: everything})
+	watcher, err := source.Watch(ctx, b.Prefix, storage.ListOptions{ResourceVersion: revision, Recursive: true, Predicate: everything})
 	if err != nil {
 		return "", err
 	}

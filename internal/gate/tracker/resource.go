@@ -14,6 +14,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // resource holds the pending objects of one resource, and the creates held for them.
@@ -35,6 +36,8 @@ type resource struct {
 
 // entry is the little that is kept of a pending object.
 type entry struct {
+	key             string
+	tenant          unique.Handle[Tenant]
 	head            unique.Handle[string]
 	created         int64
 	resourceVersion string
@@ -56,8 +59,8 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 	state, err := initialization.Read(obj)
 	if pending && !deleted {
 		if err != nil {
-			klog.Background().Error(err, "A pending object's state is unreadable, so it stays hidden until an administrator deletes it",
-				"resource", r.name, "object", klog.KObj(obj))
+			klog.Background().Error(nil, "A pending object's state is unreadable, so it stays hidden until an administrator deletes it",
+				"resource", r.name, "object", plaintext.Line(klog.KObj(obj).String()), "reason", plaintext.Line(err.Error()))
 		}
 		r.track(b, object, obj, state)
 	}
@@ -68,10 +71,10 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 
 func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, state *initialization.State) {
 	const never = time.Duration(1<<63 - 1)
-	delay := never
+	delay, tenant := never, Tenant{Resource: r.name, Namespace: obj.GetNamespace()}
 	if state != nil {
 		_, due := rules.NextChore(obj, state)
-		delay = max(time.Until(due), 0)
+		delay, tenant.Creator = max(time.Until(due), 0), state.Creator.Username
 	}
 
 	r.mu.Lock()
@@ -80,11 +83,12 @@ func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, s
 	if e == nil {
 		key, err := b.Key(object)
 		if err != nil {
-			klog.Background().Error(err, "A pending object has no storage key", "resource", r.name, "object", klog.KObj(obj))
+			klog.Background().Error(nil, "A pending object has no storage key",
+				"resource", r.name, "object", plaintext.Line(klog.KObj(obj).String()), "reason", plaintext.Line(err.Error()))
 			return
 		}
 		uid := obj.GetUID()
-		e = &entry{created: obj.GetCreationTimestamp().Unix()}
+		e = &entry{key: key, tenant: unique.Make(tenant), created: obj.GetCreationTimestamp().Unix()}
 		e.timer = time.AfterFunc(never, func() { r.tracker.Due.Add(Ref{r.name, key, uid}) })
 		r.entries[uid] = e
 	}
@@ -114,6 +118,17 @@ func (r *resource) relisted(revision uint64, seen map[types.UID]struct{}) (misse
 // missed reports whether w's object stopped being pending where the watch could not see it.
 func (r *resource) missed(w *Waiter) bool {
 	return w.created != 0 && w.created <= r.listed && r.entries[w.Ref.UID] == nil
+}
+
+// keys returns the storage keys of the pending objects.
+func (r *resource) keys() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	keys := make([]string, 0, len(r.entries))
+	for _, e := range r.entries {
+		keys = append(keys, e.key)
+	}
+	return keys
 }
 
 func (r *resource) forgetAll() {

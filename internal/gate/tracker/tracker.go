@@ -22,6 +22,7 @@ import (
 type Backend struct {
 	Resource schema.GroupResource
 	Storage  storage.Interface
+	Detour   *Detour
 	// Codec translates between the backend's objects and the stored form, which a resource's backends share.
 	Codec   runtime.Codec
 	Prefix  string
@@ -35,6 +36,13 @@ type Ref struct {
 	Resource schema.GroupResource
 	Key      string
 	UID      types.UID
+}
+
+// A Tenant is the objects of one resource that one user created in one namespace.
+// Whatever stalls a chore of one of them is likely to stall the others'.
+type Tenant struct {
+	Resource           schema.GroupResource
+	Namespace, Creator string
 }
 
 // Tracker follows the resources whose backends are added to it.
@@ -76,9 +84,8 @@ func (t *Tracker) Add(b *Backend) (remove func()) {
 		resources[b.Resource] = r
 		t.resources.Store(&resources)
 	}
-	if r.backends = append(r.backends, b); len(r.backends) == 1 {
-		r.start(b)
-	}
+	r.backends = append(r.backends, b)
+	r.choose()
 	return sync.OnceFunc(func() { t.remove(r, b) })
 }
 
@@ -86,18 +93,31 @@ func (t *Tracker) remove(r *resource, b *Backend) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.backends = slices.DeleteFunc(r.backends, func(other *Backend) bool { return other == b })
-	if r.active.Load() != b {
+	if len(r.backends) > 0 {
+		r.choose()
 		return
 	}
 	r.stop()
-	if len(r.backends) > 0 {
-		r.start(r.backends[len(r.backends)-1])
-		return
-	}
 	r.active.Store(nil)
 	r.forgetAll()
 	if t.onClose != nil {
 		t.onClose(r.name)
+	}
+}
+
+// choose follows the resource through the newest backend that does not convert, or else through the oldest.
+func (r *resource) choose() {
+	best := r.backends[0]
+	for _, b := range r.backends {
+		if !b.converts() {
+			best = b
+		}
+	}
+	if active := r.active.Load(); active != best {
+		if active != nil {
+			r.stop()
+		}
+		r.start(best)
 	}
 }
 
@@ -123,6 +143,17 @@ func (t *Tracker) Backend(name schema.GroupResource) *Backend {
 		return r.active.Load()
 	}
 	return nil
+}
+
+// TenantOf returns the object's tenant, which has only a resource if the object is not pending.
+func (t *Tracker) TenantOf(ref Ref) Tenant {
+	r := t.resource(ref.Resource)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[ref.UID]; e != nil {
+		return e.tenant.Value()
+	}
+	return Tenant{Resource: ref.Resource}
 }
 
 // Retry queues the object again after a delay that grows until the object changes.

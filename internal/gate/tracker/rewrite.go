@@ -1,0 +1,74 @@
+package tracker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/plaintext"
+)
+
+const rewriters = 4
+
+// rewriteAll brings the pending objects to the current encryption key and storage version. An administrator does
+// that for the others by writing back what a list returns, and then drops the old key or version.
+func (r *resource) rewriteAll(ctx context.Context, b *Backend, keys []string) {
+	for failures := 0; len(keys) > 0; failures++ {
+		errs := make([]error, len(keys))
+		workqueue.ParallelizeUntil(ctx, rewriters, len(keys), func(i int) {
+			if errs[i] = b.rewrite(ctx, keys[i]); errs[i] == nil {
+				keys[i] = ""
+			}
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+		if first < 0 {
+			klog.Background().Info("The pending objects have the current encryption key and storage version", "resource", r.name)
+			return
+		}
+		keys = slices.DeleteFunc(keys, func(key string) bool { return key == "" })
+		klog.Background().V(min(failures, 2)).Info("Cannot rewrite some pending objects yet, so keep the old encryption key and storage version",
+			"resource", r.name, "count", len(keys), "key", plaintext.Line(keys[0]), "reason", plaintext.Line(errs[first].Error()))
+		pause(ctx, backoff(failures))
+	}
+}
+
+// rewrite stores a pending object as it is. Storage writes nothing unless what it has is stale.
+func (b *Backend) rewrite(ctx context.Context, key string) error {
+	err := b.Storage.GuaranteedUpdate(ctx, key, b.New(), true, nil, func(stored runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
+		obj, err := meta.Accessor(stored)
+		if err == nil && !initialization.IsPending(obj) {
+			err = errUnchanged
+		}
+		return stored, new(uint64(max(response.TTL, 0))), err
+	}, nil)
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
+}
+
+// converts reports whether the backend is for a version of a custom resource other than the stored one.
+// Its reads and writes may then need a webhook, and they drop the fields that its version lacks.
+func (b *Backend) converts() bool {
+	custom, ok := b.New().(runtime.Unstructured)
+	if !ok {
+		return false
+	}
+	// Only the codec knows the stored version, and only its identifier tells.
+	var codec struct {
+		Version string `json:"encodeGV"`
+	}
+	return json.Unmarshal([]byte(b.Codec.Identifier()), &codec) == nil && codec.Version != "" &&
+		codec.Version != custom.GetObjectKind().GroupVersionKind().GroupVersion().String()
+}
