@@ -2,6 +2,7 @@ package standalone
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
@@ -16,9 +17,12 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/fairness"
+	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
@@ -26,6 +30,8 @@ import (
 )
 
 const namespaceWorkers = 4
+
+var healthPaths = []string{"/healthz", "/livez", "/readyz"}
 
 // build finishes a config that has its port and loopback client, and returns the server.
 //
@@ -54,7 +60,7 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 	for _, apply := range []func() error{
 		func() error { return o.ServerRun.ApplyTo(&c.Config) },
 		func() error { return o.Audit.ApplyTo(&c.Config) },
-		func() error { return o.Features.ApplyTo(&c.Config, client, c.SharedInformerFactory) },
+		func() error { return o.applyFeatures(&c.Config) },
 		func() error { return o.Etcd.ApplyWithStorageFactoryTo(storage, &c.Config) },
 		func() error { return s.bypassSocket(o.Etcd, &c.Config) },
 		func() error { return o.applyAdmission(c) },
@@ -80,14 +86,23 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 }
 
 func applyAccess(c *server.Config, tokens authn.Tokens, roles *rbac.Authorizer) {
-	health := []string{"/healthz", "/livez", "/readyz"}
-	c.Authentication.Authenticator = authn.New(tokens, health)
+	c.Authentication.Authenticator = authn.New(tokens, healthPaths)
 	c.Authorization.Authorizer = authorizer.AuthorizerFunc(func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-		if !a.IsResourceRequest() && slices.Contains(health, a.GetPath()) {
+		if !a.IsResourceRequest() && slices.Contains(healthPaths, a.GetPath()) {
 			return authorizer.DecisionAllow, "", nil
 		}
 		return roles.Authorize(ctx, a)
 	})
+}
+
+// applyFeatures puts built-in priority levels in the place of upstream's, which come from an API that is not served.
+func (o *Options) applyFeatures(c *server.Config) error {
+	features := *o.Features
+	if seats := c.MaxRequestsInFlight + c.MaxMutatingRequestsInFlight; features.EnablePriorityAndFairness && seats > 0 {
+		c.FlowControl = fairness.BuiltIn(seats, c.Authorization.Authorizer, healthPaths)
+	}
+	features.EnablePriorityAndFairness = false
+	return features.ApplyTo(c, nil, nil)
 }
 
 func applyOpenAPI(c *server.Config, apis []API) {
@@ -103,7 +118,13 @@ func applyOpenAPI(c *server.Config, apis []API) {
 }
 
 func addControllers(c *server.RecommendedConfig, client kubernetes.Interface) error {
-	namespaces, err := namespace.NewController(c.LoopbackClientConfig, c.SharedInformerFactory.Core().V1().Namespaces())
+	var caller selfcall.Caller
+	buildChain := c.BuildHandlerChainFunc
+	c.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
+		caller.Attach(api, config)
+		return buildChain(api, config)
+	}
+	namespaces, err := namespace.NewController(c.LoopbackClientConfig, caller.Chores(), c.SharedInformerFactory.Core().V1().Namespaces(), clock.RealClock{})
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ type Options struct {
 	CRDs fs.FS
 
 	// Admission takes an embedder's plugins and initializers.
+	// ResourceQuota, LimitRanger, DefaultStorageClass and PodPreset are on by default.
 	Admission *options.AdmissionOptions
 	// Etcd starts an embedded etcd unless it lists servers.
 	Etcd *genericoptions.EtcdOptions
@@ -47,7 +48,7 @@ func NewOptions(apis ...API) *Options {
 	o := &Options{
 		DataDir:       ".vestibule",
 		APIs:          apis,
-		Admission:     options.NewAdmissionOptions(),
+		Admission:     newAdmissionOptions(),
 		Etcd:          genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", nil)),
 		SecureServing: genericoptions.NewSecureServingOptions(),
 		ServerRun:     genericoptions.NewServerRunOptionsForComponent(basecompatibility.DefaultKubeComponent, newVersionRegistry()),
@@ -60,7 +61,6 @@ func NewOptions(apis ...API) *Options {
 	o.ServerRun.ShutdownWatchTerminationGracePeriod = 2 * time.Second
 	// No garbage collector would ever remove its finalizers.
 	o.Etcd.EnableGarbageCollection = false
-	o.Features.EnablePriorityAndFairness = false
 	return o
 }
 
@@ -78,7 +78,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Features.AddFlags(upstream)
 	upstream.Lookup("etcd-servers").Usage += " If empty, an embedded etcd is used."
 	upstream.Lookup("tls-cert-file").Usage = "A file with the certificate to serve, followed by its chain. If empty, a self-signed one is kept in --data-dir."
-	inapplicable := []string{"cert-dir", "enable-garbage-collector", "enable-priority-and-fairness", "etcd-servers-overrides", "storage-media-type"}
+	inapplicable := []string{"cert-dir", "enable-garbage-collector", "etcd-servers-overrides", "storage-media-type"}
 	upstream.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(inapplicable, flag.Name) {
 			flags.AddFlag(flag)

@@ -133,11 +133,11 @@ func original(steps int) setup {
 	}
 }
 
-// withWebhooks is today's Kubernetes, spared the fairness and quota checks that a standalone server leaves off.
+// withWebhooks is today's Kubernetes.
 func withWebhooks(steps int) setup {
 	return func(ctx context.Context, s *server, dir string) error {
 		s.steps = work.Steps(steps)
-		c, err := s.startKubernetes(ctx, dir, "--enable-priority-and-fairness=false", "--disable-admission-plugins=ResourceQuota")
+		c, err := s.startKubernetes(ctx, dir)
 		if err != nil || steps == 0 {
 			return err
 		}

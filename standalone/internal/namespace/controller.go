@@ -1,4 +1,4 @@
-// Package namespace empties the namespaces that are being deleted.
+// Package namespace sees to it that nothing outlives its namespace.
 package namespace
 
 import (
@@ -15,18 +15,21 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/standalone/internal/controller"
 )
 
 const (
-	// settleTime lets the creates that were admitted before the deletion reach storage, and other replicas hear of it.
+	// settleTime lets the caches of every replica hear of the deletion.
 	settleTime      = time.Second
 	pageSize        = 500
 	parallelDeletes = 16
@@ -38,11 +41,10 @@ var errGone = errors.New("the namespace is gone")
 type deleter struct {
 	client  kubernetes.Interface
 	objects metadata.Interface
+	clock   clock.PassiveClock
 }
 
-// NewController returns the controller that deletes a terminating namespace's content, pending objects too, and then lets it go.
-// Several replicas may run it at once.
-func NewController(config *rest.Config, informer coreinformers.NamespaceInformer) (*controller.Controller, error) {
+func newDeleter(config *rest.Config, clock clock.PassiveClock) (*deleter, error) {
 	config = initialization.OptIn(config)
 	config.WarningHandler = rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
@@ -50,10 +52,32 @@ func NewController(config *rest.Config, informer coreinformers.NamespaceInformer
 		return nil, err
 	}
 	objects, err := metadata.NewForConfig(config)
+	return &deleter{client, objects, clock}, err
+}
+
+// NewController returns the controller that deletes a terminating namespace's content, pending objects too, and then lets it go.
+// Several replicas may run it at once.
+//
+// It empties a namespace that was never admitted with chores, whose requests skip admission, so that no policy can keep it.
+func NewController(config, chores *rest.Config, informer coreinformers.NamespaceInformer, clock clock.PassiveClock) (*controller.Controller, error) {
+	ordinary, err := newDeleter(config, clock)
 	if err != nil {
 		return nil, err
 	}
-	c := controller.New("namespace", (&deleter{client, objects}).sync)
+	unchecked, err := newDeleter(chores, clock)
+	if err != nil {
+		return nil, err
+	}
+	c := controller.New("namespace", func(ctx context.Context, name string) error {
+		ns, err := ordinary.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+		switch {
+		case err != nil:
+			return ignoreNotFound(err)
+		case initialization.IsPending(ns):
+			return unchecked.finish(ctx, ns)
+		}
+		return ordinary.finish(ctx, ns)
+	})
 	return c, c.Watch(informer.Informer(), func(ns metav1.Object) {
 		if ns.GetDeletionTimestamp() != nil {
 			c.Queue.AddAfter(ns.GetName(), settleTime)
@@ -61,12 +85,8 @@ func NewController(config *rest.Config, informer coreinformers.NamespaceInformer
 	})
 }
 
-func (d *deleter) sync(ctx context.Context, name string) error {
+func (d *deleter) finish(ctx context.Context, ns *corev1.Namespace) (err error) {
 	namespaces := d.client.CoreV1().Namespaces()
-	ns, err := namespaces.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return ignoreNotFound(err)
-	}
 	// The controllers behind a pending namespace's other finalizers never saw it, and never will.
 	ours := func(f corev1.FinalizerName) bool {
 		return f == corev1.FinalizerKubernetes || initialization.IsPending(ns)
@@ -138,10 +158,19 @@ func (d *deleter) deletePage(ctx context.Context, ns *corev1.Namespace, objects 
 	}
 	var deletes errgroup.Group
 	deletes.SetLimit(parallelDeletes)
+	// Nobody can see a namespace that was never admitted, so nobody would come to mend what holds it.
+	overdue := initialization.IsPending(ns) && d.clock.Since(ns.DeletionTimestamp.Time) >= rules.Grace
 	for _, item := range items {
-		if item.DeletionTimestamp == nil {
+		switch {
+		case item.DeletionTimestamp == nil:
 			deletes.Go(func() error {
 				return ignoreNotFound(objects.Delete(ctx, item.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &item.UID}}))
+			})
+		case overdue:
+			deletes.Go(func() error {
+				patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "finalizers": null}}`, item.ResourceVersion)
+				_, err := objects.Patch(ctx, item.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+				return ignoreNotFound(err)
 			})
 		}
 	}

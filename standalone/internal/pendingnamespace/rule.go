@@ -61,6 +61,10 @@ func (r *rule) Validate(ctx context.Context, a admission.Attributes, _ admission
 	if namespace == nil {
 		return nil
 	}
+	// The content is visible, so controllers may have to finalize it before the namespace can go.
+	if namespace.DeletionTimestamp != nil && a.GetOperation() == admission.Update && access.OnlyLetsGo(a.GetObject(), a.GetOldObject()) {
+		return nil
+	}
 	permitted, err := r.access.MayInitialize(ctx, a.GetUserInfo(), corev1.SchemeGroupVersion.WithResource("namespaces"), name, name)
 	if err != nil || permitted {
 		return err

@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/vestibule/vestibule/initialization/runner"
@@ -19,16 +22,38 @@ import (
 // Held creates take no seat: if they did, the initializer could never get one.
 func TestAThousandCreatesAtOnce(t *testing.T) {
 	const creates = 1000
-	s := sceneIn(t, vestibuletest.Start(t, serverConfig("--initializer-wait=2m")), "crowd", configMaps, stepA)
+	// A request may queue for a quarter of its timeout, and a busy machine needs more than 15 seconds.
+	s := sceneIn(t, vestibuletest.Start(t, serverConfig("--initializer-wait=2m", "--request-timeout=4m")), "crowd", configMaps, stepA)
+	s.admin.post("/apis/rbac.authorization.k8s.io/v1/clusterroles", parse(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ivy}, "+
+		"rules: [{apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, update, patch, initialize]}]}")).want(http.StatusCreated)
 	s.admin.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", parse(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: ivy}, "+
-		"subjects: [{kind: User, name: ivy}], roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}")).want(http.StatusCreated)
+		"subjects: [{kind: User, name: ivy}], roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ivy}}")).want(http.StatusCreated)
 
-	// The burst is larger than the in-flight limit, so this needs a client that honours Retry-After.
-	client := corev1client.NewForConfigOrDie(s.server.User("alice")).ConfigMaps("crowd")
-	var creators errgroup.Group
+	// No create gets through admission before all are sent, however slowly this machine sends them.
+	var sent atomic.Int32
+	allSent := make(chan struct{})
+	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
+		if sent.Add(1) == creates {
+			close(allSent)
+		}
+	}}
+	hooks.Store("crowd", hook{mutate: func(ctx context.Context, _ admission.Attributes, _ metav1.Object) error {
+		select {
+		case <-allSent:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}})
+	defer hooks.Delete("crowd")
+
+	client := corev1client.NewForConfigOrDie(s.server.User("alice")).RESTClient()
+	creators, creating := errgroup.WithContext(httptrace.WithClientTrace(t.Context(), trace))
 	for i := range creates {
 		creators.Go(func() error {
-			created, err := client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}, metav1.CreateOptions{})
+			var created corev1.ConfigMap
+			err := client.Post().Namespace("crowd").Resource("configmaps").MaxRetries(0).
+				Body(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}).Do(creating).Into(&created)
 			if err == nil && created.Data["scanned"] != "yes" {
 				return fmt.Errorf("%s came back with the data %v", created.Name, created.Data)
 			}
@@ -36,7 +61,10 @@ func TestAThousandCreatesAtOnce(t *testing.T) {
 		})
 	}
 	// Not one is answered before all are held together.
-	eventually(t, "all are held", func() bool { return s.metric("vestibule_held_creates") == creates })
+	eventually(t, "all are held", func() bool {
+		must(t, context.Cause(creating))
+		return s.metric("vestibule_held_creates") == creates
+	})
 
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
