@@ -25,12 +25,15 @@ func statusUpdate(self string, pod, old *corev1.Pod) adapter.Violations {
 	for _, key := range changedKeys(pod.Labels, old.Labels) {
 		violations.Add(field.NewPath("metadata", "labels").Key(key), "node %q may not change a pod's labels", self)
 	}
-	// A node may read the claims that these name.
+	// A node may read the claims that these name, and the scheduler trusts what they allocate.
 	if !equality.Semantic.DeepEqual(pod.Status.ResourceClaimStatuses, old.Status.ResourceClaimStatuses) {
 		violations.Add(field.NewPath("status", "resourceClaimStatuses"), "node %q may not change a pod's resource claims", self)
 	}
 	if !equality.Semantic.DeepEqual(pod.Status.ExtendedResourceClaimStatus, old.Status.ExtendedResourceClaimStatus) {
 		violations.Add(field.NewPath("status", "extendedResourceClaimStatus"), "node %q may not change a pod's resource claims", self)
+	}
+	if !equality.Semantic.DeepEqual(pod.Status.NodeAllocatableResourceClaimStatuses, old.Status.NodeAllocatableResourceClaimStatuses) {
+		violations.Add(field.NewPath("status", "nodeAllocatableResourceClaimStatuses"), "node %q may not change a pod's resource claims", self)
 	}
 	return violations
 }
