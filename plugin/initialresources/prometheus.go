@@ -81,7 +81,8 @@ func promQL(query Query) string {
 	}
 	use := fmt.Sprintf("container_memory_working_set_bytes{%s}", matchers)
 	if query.Resource == corev1.ResourceCPU {
-		use = fmt.Sprintf("1000 * rate(container_cpu_usage_seconds_total{%s}[%s])", matchers, step)
+		// cAdvisor may report a series for each core.
+		use = fmt.Sprintf("1000 * sum without (cpu) (rate(container_cpu_usage_seconds_total{%s}[%s]))", matchers, step)
 	}
 	// The bounds drop NaN and what would not fit a quantity, and keep idle containers.
 	return fmt.Sprintf(`sum_over_time(count_values("bucket", ceil(%d * ln(clamp_min(%s < 1e18, 1))))[%ds:%s])`,

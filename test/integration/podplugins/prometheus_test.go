@@ -42,6 +42,7 @@ plugins: [{name: InitialResources, configuration: {timeout: 8s, prometheus: {url
 	prometheus.ran(c.namespace, "example.com/batch:1", "batch-a", 20*day, 40, 300)
 	prometheus.ran("other", "example.com/batch:1", "batch-b", day, 40, 700)
 	prometheus.ran("other", "example.com:5000/db:1", "db", day, 3, 400)
+	prometheus.ran(c.namespace, "example.com/wide:1", "wide", day, 40, 600, "cpu00", "cpu01", "cpu02")
 	prometheus.write()
 
 	requests := func(image string) corev1.ResourceList {
@@ -49,7 +50,7 @@ plugins: [{name: InitialResources, configuration: {timeout: 8s, prometheus: {url
 	}
 	for image, want := range map[string]float64{
 		"web:1": 200, "example.com/batch:1": 300, "example.com:5000/db:2": 400, "example.com:5000/db@sha256:abc": 400,
-		"example.com/gone:1": 0, "w.b:1": 0, `.*"}\`: 0,
+		"example.com/wide:1": 600, "example.com/gone:1": 0, "w.b:1": 0, `.*"}\`: 0,
 	} {
 		got := requests(image)
 		for _, value := range []float64{float64(got.Cpu().MilliValue()), float64(got.Memory().Value()) / (1 << 20)} {
@@ -96,18 +97,16 @@ func startPrometheus(t *testing.T) *prometheus {
 }
 
 // ran notes what cAdvisor reports, each minute, for a container that started some time ago and ran
-// for a number of five-minute spans. Its use is both its millicores and its mebibytes.
-func (p *prometheus) ran(namespace, image, pod string, ago time.Duration, spans int, use float64) {
+// for a number of five-minute spans. Its use is both its millicores and its mebibytes. With cores,
+// its cpu is spread over a series for each.
+func (p *prometheus) ran(namespace, image, pod string, ago time.Duration, spans int, use float64, cores ...string) {
 	start := time.Now().Add(-ago).Truncate(5 * time.Minute)
 	message := func(to []byte, field protowire.Number, content []byte) []byte {
 		return protowire.AppendBytes(protowire.AppendTag(to, field, protowire.BytesType), content)
 	}
-	for metric, valueAt := range map[string]func(minute int) float64{
-		"container_cpu_usage_seconds_total":  func(minute int) float64 { return float64(minute) * 60 * use / 1000 },
-		"container_memory_working_set_bytes": func(int) float64 { return use * (1 << 20) },
-	} {
+	add := func(valueAt func(minute int) float64, labels ...[2]string) {
 		var series []byte
-		for _, label := range [][2]string{{"__name__", metric}, {"image", image}, {"namespace", namespace}, {"pod", pod}} {
+		for _, label := range append(labels, [][2]string{{"image", image}, {"namespace", namespace}, {"pod", pod}}...) {
 			series = message(series, 1, message(message(nil, 1, []byte(label[0])), 2, []byte(label[1])))
 		}
 		for minute := range spans*5 + 1 {
@@ -116,6 +115,14 @@ func (p *prometheus) ran(namespace, image, pod string, ago time.Duration, spans 
 			series = message(series, 2, protowire.AppendVarint(protowire.AppendTag(sample, 2, protowire.VarintType), uint64(at)))
 		}
 		p.request = message(p.request, 1, series)
+	}
+	add(func(int) float64 { return use * (1 << 20) }, [2]string{"__name__", "container_memory_working_set_bytes"})
+	if len(cores) == 0 {
+		cores = []string{"total"}
+	}
+	for _, core := range cores {
+		add(func(minute int) float64 { return float64(minute) * 60 * use / 1000 / float64(len(cores)) },
+			[2]string{"__name__", "container_cpu_usage_seconds_total"}, [2]string{"cpu", core})
 	}
 }
 
