@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -51,7 +50,8 @@ func ReadConfig(file string, plugins []string, declared ...workload.Shape) (Conf
 }
 
 // checkSections finds what upstream's reader drops in silence. An unknown section is only a
-// warning, since servers with different plugins may share a file.
+// warning, since servers with different plugins may share a file, unless it is nearly the name of
+// a plugin that has no section.
 func checkSections(file string, plugins []string) error {
 	text, err := os.ReadFile(file)
 	if err != nil {
@@ -65,21 +65,30 @@ func checkSections(file string, plugins []string) error {
 	if err := json.Unmarshal(document, &config); err != nil {
 		return err
 	}
+	known := append(slices.Clone(plugins), workloadsSection)
 	seen := sets.New[string]()
-	for _, section := range config.Plugins {
+	var unknown []string
+	for i, section := range config.Plugins {
 		switch name := section.Name; {
+		case name == "":
+			return fmt.Errorf("plugins[%d] has no name", i)
 		case seen.Has(name):
 			return fmt.Errorf("section %q appears twice", name)
-		case name == workloadsSection || slices.Contains(plugins, name):
+		case slices.Contains(known, name):
 			seen.Insert(name)
 			if err := checkPath(section, filepath.Dir(file)); err != nil {
 				return fmt.Errorf("section %q: %w", name, err)
 			}
-		case strings.EqualFold(name, workloadsSection):
-			return fmt.Errorf("section %q must be named %s", name, workloadsSection)
 		default:
-			klog.Warningf("%s: section %q is ignored: it is neither a plugin nor %s", file, name, workloadsSection)
+			unknown = append(unknown, name)
 		}
+	}
+	unconfigured := slices.DeleteFunc(known, seen.Has)
+	for _, name := range unknown {
+		if meant := meantFor(name, unconfigured); meant != "" {
+			return fmt.Errorf("section %q must be named %s", name, meant)
+		}
+		klog.Warningf("%s: section %q is ignored: it is neither a plugin nor %s", file, name, workloadsSection)
 	}
 	return nil
 }
