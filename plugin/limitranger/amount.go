@@ -77,25 +77,40 @@ func (u usage) atLeast(v usage) usage {
 	return usage{u.request.atLeast(v.request), u.limit.atLeast(v.limit)}
 }
 
+// raisedTo brings the figures that are set up to a floor, or to zero where that has none.
+func (u usage) raisedTo(floor usage) usage {
+	raise := func(a, floor amount) amount {
+		if a.set && a.milli < floor.milli {
+			a.milli, a.binary = floor.milli, floor.binary
+		}
+		return a
+	}
+	return usage{raise(u.request, floor.request), raise(u.limit, floor.limit)}
+}
+
 // totalOf returns the most that a pod uses at once. It agrees with k8s.io/component-helpers,
-// which needs a defaulted Pod and builds several maps for each call.
+// which needs a valid, defaulted Pod and builds several maps for each call. A template may be
+// unvalidated, so no figure can hide another by being negative, or too small to hold it.
 func totalOf(pod *corev1.PodSpec, name corev1.ResourceName) usage {
 	var running, peak usage
+	var largestLimit amount
 	for i := range pod.InitContainers {
 		c := &pod.InitContainers[i]
-		during := running.plus(usageOf(&c.Resources, name))
+		during := running.plus(usageOf(&c.Resources, name).raisedTo(usage{}))
 		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 			running = during
 		}
 		peak = peak.atLeast(during)
 	}
 	for i := range pod.Containers {
-		running = running.plus(usageOf(&pod.Containers[i].Resources, name))
+		u := usageOf(&pod.Containers[i].Resources, name).raisedTo(usage{})
+		running, largestLimit = running.plus(u), largestLimit.atLeast(u.limit)
 	}
 	total := running.atLeast(peak)
 	if own := pod.Resources; own != nil && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
-		limit := amountOf(own.Limits, name)
-		return usage{amountOf(own.Requests, name).or(total.request).or(limit), limit.or(total.limit)}
+		// The containers' limits may add up to more than the pod's, which they then share.
+		u := usage{amountOf(own.Requests, name), amountOf(own.Limits, name)}.raisedTo(usage{total.request, largestLimit.atLeast(total.request)})
+		return usage{u.request.or(total.request).or(u.limit), u.limit.or(total.limit)}
 	}
 	return total
 }
