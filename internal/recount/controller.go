@@ -6,6 +6,7 @@ package recount
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -30,7 +31,11 @@ const (
 	period = time.Minute
 	// pause gathers a burst of changes into one recount.
 	pause = 200 * time.Millisecond
-	// syncTimeout keeps a resource that cannot be read from holding a worker.
+	// longestPause is the most that passes between two tries of what failed.
+	longestPause = 5 * time.Second
+	// listTimeout keeps a resource that cannot be read from delaying a quota's other keys.
+	listTimeout = 2 * time.Second
+	// syncTimeout is the most that one recount, or one list of a slow resource, may take.
 	syncTimeout = 30 * time.Second
 )
 
@@ -67,7 +72,7 @@ func Run(ctx context.Context, config Config) error {
 	c := &controller{
 		Config: config,
 		ledger: ledger{namespaces: map[string]map[string]account{}},
-		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pause, 5*time.Second)),
+		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pause, longestPause)),
 	}
 	c.sources = newSources(ctx, config, func(namespace string) {
 		for _, name := range c.ledger.names(namespace) {
@@ -139,17 +144,16 @@ func (c *controller) sync(ctx context.Context, name cache.ObjectName) error {
 		return nil
 	}
 	keys := slices.DeleteFunc(quota.ResourceNames(q.Spec.Hard), func(key corev1.ResourceName) bool { return !c.Counts(key) })
-	tally, err := c.sources.acquire(name, keys)
-	if err != nil {
-		return err
-	}
-	// A cache may lag, so it only tells whether to look. What is written comes from a consistent list.
-	counted, warm := tally.cached(q)
-	if _, differs := c.status(q, counted, recent); differs || !warm {
-		if counted, err = tally.listed(ctx, q); err != nil {
-			return err
+	tally, findErr := c.sources.acquire(name, keys)
+	// A cache may lag, so it only tells where to look. What is written comes from a consistent list.
+	cached := tally.cached(q)
+	settled := settle(q.Status.Used, cached, recent)
+	for key := range cached {
+		if was, recorded := q.Status.Used[key]; recorded && was.Cmp(settled[key]) == 0 {
+			delete(tally, key)
 		}
 	}
+	counted, listErr := tally.listed(ctx, q)
 	status, differs := c.status(q, counted, recent)
 	if differs {
 		q = q.DeepCopy()
@@ -163,7 +167,7 @@ func (c *controller) sync(ctx context.Context, name cache.ObjectName) error {
 		next = Grace / 3 // a charge may turn out to be for a create that failed
 	}
 	c.queue.AddAfter(name, next)
-	return nil
+	return errors.Join(findErr, listErr)
 }
 
 // status returns what a quota's status should be, and whether that is a change.

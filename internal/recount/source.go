@@ -2,15 +2,18 @@ package recount
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -28,6 +31,11 @@ type source struct {
 	stop     context.CancelFunc
 	// gone is set once this version of the resource is no longer served.
 	gone atomic.Bool
+	// outage is why the resource cannot be listed, if so. Whoever sets it sends the namespace to failedIn.
+	outage   atomic.Pointer[error]
+	failedIn chan string
+	// slowest is how long the list took that ended the last outage, which may have been only a large namespace.
+	slowest atomic.Int64
 }
 
 // entry is what the cache keeps of an object.
@@ -38,7 +46,7 @@ type entry struct {
 }
 
 func newSource(config Config, gvr schema.GroupVersionResource, changed func(namespace string)) (*source, error) {
-	s := &source{resource: gvr, meter: config.Meter, client: config.Objects.Resource(gvr)}
+	s := &source{resource: gvr, meter: config.Meter, client: config.Objects.Resource(gvr), failedIn: make(chan string, 1)}
 	s.informer = dynamicinformer.NewFilteredDynamicInformer(config.Objects, gvr, metav1.NamespaceAll, 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil).Informer()
 	if err := s.informer.SetTransform(func(obj any) (any, error) {
@@ -85,61 +93,66 @@ func (s *source) measure(u *unstructured.Unstructured) *entry {
 	}
 }
 
-// tally adds up some keys of one quota.
-type tally struct {
-	keys    []corev1.ResourceName
-	sources []*source
+// cached returns a namespace's entries as last watched.
+func (s *source) cached(namespace string) ([]*entry, error) {
+	if !s.informer.HasSynced() {
+		return nil, errors.New("the cache has not been filled")
+	}
+	items, err := s.informer.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	entries := make([]*entry, len(items))
+	for i, item := range items {
+		entries[i] = item.(*entry)
+	}
+	return entries, err
 }
 
-// cached counts from the caches, and reports whether they have all been filled.
-func (t tally) cached(q *corev1.ResourceQuota) (corev1.ResourceList, bool) {
-	total := t.zero()
-	for _, s := range t.sources {
-		entries, err := s.informer.GetIndexer().ByIndex(cache.NamespaceIndex, q.Namespace)
-		if err != nil || !s.informer.HasSynced() {
-			return nil, false
-		}
-		for _, e := range entries {
-			e.(*entry).addTo(total, q)
-		}
+// listed returns a namespace's entries as the server has them. After one failure it fails at once
+// until the resource can be read again, so that a stalled resource holds no worker.
+func (s *source) listed(ctx context.Context, namespace string) ([]*entry, error) {
+	if err := s.outage.Load(); err != nil {
+		return nil, *err
 	}
-	return total, true
+	entries, err := s.list(ctx, namespace, max(listTimeout, 2*time.Duration(s.slowest.Load())))
+	if err != nil && s.outage.CompareAndSwap(nil, &err) {
+		s.failedIn <- namespace
+	}
+	return entries, err
 }
 
-// listed counts what the server holds now.
-func (t tally) listed(ctx context.Context, q *corev1.ResourceQuota) (corev1.ResourceList, error) {
-	total := t.zero()
-	for _, s := range t.sources {
-		list, err := s.client.Namespace(q.Namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			if apierrors.IsNotFound(err) {
-				s.gone.Store(true)
-			}
-			return nil, fmt.Errorf("listing %s: %w", s.resource.GroupResource(), err)
-		}
-		for i := range list.Items {
-			s.measure(&list.Items[i]).addTo(total, q)
+// endOutages repeats each list that failed, with more patience, until it succeeds.
+func (s *source) endOutages(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case namespace := <-s.failedIn:
+			backoff := wait.Backoff{Duration: pause, Factor: 2, Steps: math.MaxInt, Cap: longestPause}
+			_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+				start := time.Now()
+				_, err := s.list(ctx, namespace, syncTimeout)
+				if err == nil {
+					s.slowest.Store(int64(time.Since(start)))
+					s.outage.Store(nil)
+				}
+				return err == nil, nil
+			})
 		}
 	}
-	return total, nil
 }
 
-func (t tally) zero() corev1.ResourceList {
-	total := corev1.ResourceList{}
-	for _, key := range t.keys {
-		total[key] = resource.Quantity{Format: resource.DecimalSI}
-	}
-	return total
-}
-
-func (e *entry) addTo(total corev1.ResourceList, q *corev1.ResourceQuota) {
-	if !e.traits.InScopes(q.Spec) {
-		return
-	}
-	for key, sum := range total {
-		if amount, ok := e.usage[key]; ok {
-			sum.Add(amount.DeepCopy())
-			total[key] = sum
+func (s *source) list(ctx context.Context, namespace string, timeout time.Duration) ([]*entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	list, err := s.client.Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		if apierrors.IsNotFound(err) {
+			s.gone.Store(true)
 		}
+		return nil, fmt.Errorf("listing %s: %w", s.resource.GroupResource(), err)
 	}
+	entries := make([]*entry, len(list.Items))
+	for i := range list.Items {
+		entries[i] = s.measure(&list.Items[i])
+	}
+	return entries, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -38,37 +39,45 @@ func newSources(ctx context.Context, config Config, changed func(namespace strin
 		ctx, stop := context.WithCancel(ctx)
 		src.stop = stop
 		s.running.Go(func() { src.informer.RunWithContext(ctx) })
+		s.running.Go(func() { src.endOutages(ctx) })
 		return src, nil
 	}
 	return s
 }
 
 // acquire returns what counts the given keys of a quota, and releases what the quota no longer needs.
+// An error costs only the keys of the resource that it is about.
 func (s *sources) acquire(user cache.ObjectName, keys []corev1.ResourceName) (tally, error) {
 	needed := sets.New[schema.GroupResource]()
 	for _, key := range keys {
 		needed.Insert(s.Meter.Resources(key)...)
 	}
 	s.retain(user, needed)
-	var t tally
-	served := sets.New[schema.GroupResource]()
+	served, errs := map[schema.GroupResource]*source{}, map[schema.GroupResource]error{}
 	find := s.finder()
 	for resource := range needed {
-		src, err := s.get(resource, find)
-		if err != nil {
-			return tally{}, fmt.Errorf("finding %s: %w", resource, err)
-		}
-		if src != nil {
-			served.Insert(resource)
-			t.sources = append(t.sources, src)
+		var err error
+		if served[resource], err = s.get(resource, find); err != nil {
+			errs[resource] = fmt.Errorf("finding %s: %w", resource, err)
 		}
 	}
-	// What a standalone server does not serve does not exist. Behind a host it may be another server's.
-	t.keys = slices.DeleteFunc(keys, func(key corev1.ResourceName) bool {
+	t := tally{}
+	for _, key := range keys {
 		resources := s.Meter.Resources(key)
-		return len(resources) == 0 || !s.Meter.Standalone && !served.HasAll(resources...)
-	})
-	return t, nil
+		// What a standalone server does not serve does not exist. Behind a host it may be another server's.
+		if len(resources) == 0 || slices.ContainsFunc(resources, func(r schema.GroupResource) bool {
+			return errs[r] != nil || served[r] == nil && !s.Meter.Standalone
+		}) {
+			continue
+		}
+		t[key] = nil
+		for _, resource := range resources {
+			if src := served[resource]; src != nil && s.Meter.Charges(src.resource, key) {
+				t[key] = append(t[key], src)
+			}
+		}
+	}
+	return t, errors.Join(slices.Collect(maps.Values(errs))...)
 }
 
 func (s *sources) release(user cache.ObjectName) { s.retain(user, nil) }
@@ -133,7 +142,7 @@ func (s *sources) finder() finder {
 	})
 	return func(resource schema.GroupResource) (string, error) {
 		lists, err := discover()
-		best, bestKeys := "", 0
+		best, bestParts := "", -1
 		for _, list := range lists {
 			gv, parseErr := schema.ParseGroupVersion(list.GroupVersion)
 			if parseErr != nil || gv.Group != resource.Group || !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool {
@@ -141,9 +150,9 @@ func (s *sources) finder() finder {
 			}) {
 				continue
 			}
-			keys := len(s.Meter.Keys(resource.WithVersion(gv.Version)))
-			if keys > bestKeys || keys == bestKeys && version.CompareKubeAwareVersionStrings(gv.Version, best) > 0 {
-				best, bestKeys = gv.Version, keys
+			parts := s.knownParts(resource.WithVersion(gv.Version))
+			if parts > bestParts || parts == bestParts && version.CompareKubeAwareVersionStrings(gv.Version, best) > 0 {
+				best, bestParts = gv.Version, parts
 			}
 		}
 		if best != "" || !concerns(err, resource.Group) {
@@ -151,6 +160,17 @@ func (s *sources) finder() finder {
 		}
 		return "", err
 	}
+}
+
+// knownParts ranks how much of a version its shape describes. A pod spec is worth more than claims.
+func (s *sources) knownParts(resource schema.GroupVersionResource) (rank int) {
+	if s.Meter.Workloads.HasPod(resource) {
+		rank += 2
+	}
+	if s.Meter.Workloads.HasClaims(resource) {
+		rank++
+	}
+	return rank
 }
 
 // concerns reports whether a discovery error leaves a group's resources in doubt.

@@ -29,30 +29,7 @@ type WebhookPlugin interface {
 	LeaveCountsToCluster()
 }
 
-// An amount is something that pods or claims consume.
-type amount struct {
-	// key is Kubernetes' name for it, and alias its short one, if any.
-	key, alias corev1.ResourceName
-	// suffix follows "RESOURCE.GROUP/" in the key that limits one type alone. A host accepts only
-	// whole numbers under such a key, so there cpu is counted in thousandths.
-	suffix string
-	scale  int64
-}
-
 var (
-	podAmounts = []amount{
-		{corev1.ResourcePods, "", "pods", 1},
-		{corev1.ResourceRequestsCPU, corev1.ResourceCPU, "requests.millicpu", 1000},
-		{corev1.ResourceRequestsMemory, corev1.ResourceMemory, "requests.memory", 1},
-		{corev1.ResourceRequestsEphemeralStorage, corev1.ResourceEphemeralStorage, "requests.ephemeral-storage", 1},
-		{corev1.ResourceLimitsCPU, "", "limits.millicpu", 1000},
-		{corev1.ResourceLimitsMemory, "", "limits.memory", 1},
-		{corev1.ResourceLimitsEphemeralStorage, "", "limits.ephemeral-storage", 1},
-	}
-	claimAmounts = []amount{
-		{corev1.ResourcePersistentVolumeClaims, "", "persistentvolumeclaims", 1},
-		{corev1.ResourceRequestsStorage, "", "requests.storage", 1},
-	}
 	// countedByName are the core resources whose bare name is a key for their number.
 	countedByName = []corev1.ResourceName{
 		corev1.ResourceConfigMaps, corev1.ResourceQuotas, corev1.ResourceReplicationControllers,
@@ -62,14 +39,13 @@ var (
 	claims = corev1.Resource("persistentvolumeclaims")
 )
 
-// Keys returns the quota keys that a resource's objects are charged to.
-func (m Meter) Keys(resource schema.GroupVersionResource) []corev1.ResourceName {
-	keys := m.countKeys(resource.GroupResource())
-	for _, a := range m.amounts(resource) {
-		keys = append(keys, a.typeKey(resource.GroupResource()))
-		keys = append(keys, m.sharedKeys(resource.GroupResource(), a)...)
+// Charges reports whether a resource's objects are charged to a key.
+func (m Meter) Charges(resource schema.GroupVersionResource, key corev1.ResourceName) bool {
+	if IsCountKey(key) {
+		return slices.Contains(m.countKeys(resource.GroupResource()), key)
 	}
-	return keys
+	a, ok := m.amountUnder(resource.GroupResource(), key)
+	return ok && (a.ofClaims && m.Workloads.HasClaims(resource) || !a.ofClaims && m.Workloads.HasPod(resource))
 }
 
 // Resources returns the resources whose objects may be charged to a key, and none for an unknown key.
@@ -77,11 +53,9 @@ func (m Meter) Resources(key corev1.ResourceName) []schema.GroupResource {
 	if IsCountKey(key) {
 		return []schema.GroupResource{schema.ParseGroupResource(strings.TrimPrefix(string(key), "count/"))}
 	}
-	amounts := slices.Concat(podAmounts, claimAmounts)
 	return slices.DeleteFunc(m.Workloads.Resources(), func(resource schema.GroupResource) bool {
-		return !slices.ContainsFunc(amounts, func(a amount) bool {
-			return key == a.typeKey(resource) || slices.Contains(m.sharedKeys(resource, a), key)
-		})
+		_, ok := m.amountUnder(resource, key)
+		return !ok
 	})
 }
 
@@ -97,20 +71,23 @@ func (m Meter) IsTypeKey(key corev1.ResourceName) bool {
 	return len(resources) == 1 && strings.HasPrefix(string(key), resources[0].String()+"/")
 }
 
-func (m Meter) amounts(resource schema.GroupVersionResource) []amount {
-	var amounts []amount
-	if m.Workloads.HasPod(resource) {
-		amounts = append(amounts, podAmounts...)
+// amountUnder returns what a key limits of a resource, if its objects have that.
+func (m Meter) amountUnder(resource schema.GroupResource, key corev1.ResourceName) (amount, bool) {
+	if a, ok := amountOfType(resource, key); ok {
+		return a, true
 	}
-	if m.Workloads.HasClaims(resource) {
-		amounts = append(amounts, claimAmounts...)
-	}
-	return amounts
+	a, ok := amountNamed(key)
+	return a, ok && m.shares(resource)
+}
+
+// shares reports whether a resource is charged to Kubernetes' own keys.
+func (m Meter) shares(resource schema.GroupResource) bool {
+	return m.Standalone || resource == pods || resource == claims
 }
 
 func (m Meter) sharedKeys(resource schema.GroupResource, a amount) []corev1.ResourceName {
 	switch {
-	case !m.Standalone && resource != pods && resource != claims:
+	case !m.shares(resource):
 		return nil
 	case a.alias == "":
 		return []corev1.ResourceName{a.key}
@@ -118,9 +95,9 @@ func (m Meter) sharedKeys(resource schema.GroupResource, a amount) []corev1.Reso
 	return []corev1.ResourceName{a.key, a.alias}
 }
 
-func (a amount) typeKey(resource schema.GroupResource) corev1.ResourceName {
-	return corev1.ResourceName(resource.String() + "/" + a.suffix)
-}
+// CountsInScopes reports whether a quota with scopes can limit the number of a resource's objects.
+// A host takes only its Pods and claims to be in any scope, so it sets any other such count to zero.
+func (m Meter) CountsInScopes(resource schema.GroupResource) bool { return m.shares(resource) }
 
 func (m Meter) countKeys(resource schema.GroupResource) []corev1.ResourceName {
 	if m.Webhook {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/vestibule/vestibule/plugin/workload"
 )
@@ -48,13 +49,24 @@ func (m Meter) MeasureView(gvr schema.GroupVersionResource, view workload.View) 
 		view.Pod = normalized(view.Pod)
 		each, unstated, cost.Traits = quota.Add(each, podUsage(view.Pod)), unstatedIn(view), traitsOf(view.Pod)
 	}
-	for _, a := range m.amounts(gvr) {
-		total := times(each[a.key], int64(max(view.Replicas, 0)))
+	for name, q := range each {
+		a, ok := amountNamed(name)
+		if !ok {
+			continue
+		}
+		total := times(q, int64(max(view.Replicas, 0)))
 		whole := times(total, a.scale)
 		whole.RoundUp(0)
-		cost.Usage[a.typeKey(gr)], cost.Unstated[a.typeKey(gr)] = whole, unstated[a.key]
+		cost.Usage[a.typeKey(gr)] = whole
 		for _, key := range m.sharedKeys(gr, a) {
-			cost.Usage[key], cost.Unstated[key] = total, unstated[a.key]
+			cost.Usage[key] = total
+		}
+	}
+	for _, a := range fixedAmounts {
+		if containers := unstated[a.key]; len(containers) > 0 {
+			for _, key := range append(m.sharedKeys(gr, a), a.typeKey(gr)) {
+				cost.Unstated[key] = containers
+			}
 		}
 	}
 	cost.Usage = quota.RemoveZeros(cost.Usage)
@@ -85,15 +97,24 @@ func podUsage(spec *corev1.PodSpec) corev1.ResourceList {
 }
 
 func claimUsage(claims []workload.Claim) corev1.ResourceList {
-	var storage resource.Quantity
+	used := corev1.ResourceList{}
+	add := func(key corev1.ResourceName, q resource.Quantity) {
+		sum := used[key]
+		sum.Add(q)
+		used[key] = sum
+	}
 	for _, claim := range claims {
-		storage.Add(bounded(claim.Spec.Resources.Requests[corev1.ResourceStorage]))
+		storage := bounded(claim.Spec.Resources.Requests[corev1.ResourceStorage]).DeepCopy()
+		storage.RoundUp(0)
+		class := volumehelper.GetPersistentVolumeClaimClass(claim.PersistentVolumeClaim)
+		for key, q := range (corev1.ResourceList{corev1.ResourcePersistentVolumeClaims: count(1), corev1.ResourceRequestsStorage: storage}) {
+			add(key, q)
+			if class != "" {
+				add(classKey(class, key), q)
+			}
+		}
 	}
-	storage.RoundUp(0)
-	return corev1.ResourceList{
-		corev1.ResourcePersistentVolumeClaims: count(len(claims)),
-		corev1.ResourceRequestsStorage:        storage,
-	}
+	return used
 }
 
 func unstatedIn(view workload.View) map[corev1.ResourceName][]string {
@@ -118,40 +139,6 @@ func unstatedIn(view workload.View) map[corev1.ResourceName][]string {
 		}
 	}
 	return unstated
-}
-
-// normalized returns a copy of a pod spec as Kubernetes would store it: a limit without a request
-// is also the request. A custom resource may be unvalidated, so every figure is bounded too.
-func normalized(spec *corev1.PodSpec) *corev1.PodSpec {
-	spec = spec.DeepCopy()
-	bound(spec.Overhead)
-	requested := map[corev1.ResourceName]bool{}
-	for c := range (workload.View{Pod: spec}).Containers() {
-		normalize(&c.Resources, nil)
-		for name := range c.Resources.Requests {
-			requested[name] = true
-		}
-	}
-	if spec.Resources != nil {
-		normalize(spec.Resources, requested)
-	}
-	return spec
-}
-
-func normalize(r *corev1.ResourceRequirements, requestedElsewhere map[corev1.ResourceName]bool) {
-	bound(r.Limits)
-	bound(r.Requests)
-	for name, limit := range r.Limits {
-		if _, ok := r.Requests[name]; !ok && !requestedElsewhere[name] {
-			r.Requests = quota.Add(r.Requests, corev1.ResourceList{name: limit})
-		}
-	}
-}
-
-func bound(list corev1.ResourceList) {
-	for name, q := range list {
-		list[name] = bounded(q)
-	}
 }
 
 // bounded keeps a negative figure from paying for another, and a vast exponent out of arithmetic.

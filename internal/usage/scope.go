@@ -30,24 +30,26 @@ func (t Traits) Meets(r corev1.ScopedResourceSelectorRequirement) bool {
 	if !t.hasPod {
 		return false
 	}
+	var has bool
 	switch r.ScopeName {
 	case corev1.ResourceQuotaScopeTerminating:
-		return t.terminating
+		has = t.terminating
 	case corev1.ResourceQuotaScopeNotTerminating:
-		return !t.terminating
+		has = !t.terminating
 	case corev1.ResourceQuotaScopeBestEffort:
-		return t.bestEffort
+		has = t.bestEffort
 	case corev1.ResourceQuotaScopeNotBestEffort:
-		return !t.bestEffort
+		has = !t.bestEffort
 	case corev1.ResourceQuotaScopeCrossNamespacePodAffinity:
-		return t.crossNamespace
+		has = t.crossNamespace
 	case corev1.ResourceQuotaScopePriorityClass:
-		has := t.priorityClass != ""
-		listed := has && slices.Contains(r.Values, t.priorityClass)
-		return r.Operator == corev1.ScopeSelectorOpExists && has || r.Operator == corev1.ScopeSelectorOpDoesNotExist && !has ||
-			r.Operator == corev1.ScopeSelectorOpIn && listed || r.Operator == corev1.ScopeSelectorOpNotIn && !listed
+		byValue := r.Operator == corev1.ScopeSelectorOpIn || r.Operator == corev1.ScopeSelectorOpNotIn
+		has = t.priorityClass != "" && (!byValue || slices.Contains(r.Values, t.priorityClass))
+	default:
+		return false
 	}
-	return false
+	// Validation lets only PriorityClass be negated, but a stored quota may not have met it.
+	return has != (r.Operator == corev1.ScopeSelectorOpDoesNotExist || r.Operator == corev1.ScopeSelectorOpNotIn)
 }
 
 func traitsOf(pod *corev1.PodSpec) Traits {

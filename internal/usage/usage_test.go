@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/plugin/workload"
@@ -34,7 +33,6 @@ func measure(t *testing.T, m Meter, resource schema.GroupVersionResource, text s
 }
 
 func TestMeasure(t *testing.T) {
-	type figures = map[corev1.ResourceName]string
 	const half = `spec: {containers: [{resources: {requests: {cpu: 500m, memory: 1Gi}}}]}`
 	for _, tc := range []struct {
 		name, object string
@@ -81,8 +79,10 @@ func TestMeasure(t *testing.T) {
 			if diff := cmp.Diff(tc.want, got); diff != "" {
 				t.Errorf("usage (-want +got):\n%s", diff)
 			}
-			if stray := quota.Difference(quota.ResourceNames(cost.Usage), m.Keys(tc.resource)); len(stray) > 0 {
-				t.Errorf("charged under keys that Keys omits: %v", stray)
+			for key := range cost.Usage {
+				if !m.Charges(tc.resource, key) {
+					t.Errorf("charged under %s, which Charges denies", key)
+				}
 			}
 		})
 	}

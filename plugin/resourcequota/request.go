@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	upstream "k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	quota "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/apiserver/pkg/quota/v1/generic"
 
 	"github.com/vestibule/vestibule/internal/usage"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
@@ -24,7 +25,7 @@ import (
 // request is a write whose objects have been replaced by their costs.
 type request struct {
 	admission.Attributes
-	keys      []corev1.ResourceName
+	meter     usage.Meter
 	cost, old usage.Cost
 }
 
@@ -44,7 +45,7 @@ func (r *request) GetOldObject() runtime.Object {
 
 // measure returns nil for a request that no quota can object to.
 func (p *plugin) measure(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) (*request, error) {
-	r := &request{Attributes: a, keys: p.meter.Keys(a.GetResource())}
+	r := &request{Attributes: a, meter: p.meter}
 	var err, oldErr error
 	if a.GetSubresource() == "scale" {
 		err = p.measureScale(ctx, r, o)
@@ -91,20 +92,41 @@ func (p *plugin) measureScale(ctx context.Context, r *request, o admission.Objec
 
 // check returns the quotas as they would be with the request charged to them, or a 403.
 func (r *request) check(quotas []corev1.ResourceQuota, limited limitedResources) ([]corev1.ResourceQuota, error) {
-	charged, err := upstream.CheckRequest(quotas, r, evaluator{keys: r.keys}, limited)
+	if err := r.uncountable(quotas); err != nil {
+		return nil, adapter.Forbid(r, PluginName, err)
+	}
+	charged, err := upstream.CheckRequest(quotas, r, evaluator{charges: r.charges}, limited)
 	if err != nil && !apierrors.IsForbidden(err) {
 		err = admission.NewForbidden(r, err)
 	}
 	return charged, err
 }
 
+func (r *request) charges(key corev1.ResourceName) bool { return r.meter.Charges(r.GetResource(), key) }
+
+// uncountable returns an error if a create falls under a count that the host keeps at zero.
+func (r *request) uncountable(quotas []corev1.ResourceQuota) error {
+	resource := r.GetResource().GroupResource()
+	if r.GetOperation() != admission.Create || r.meter.CountsInScopes(resource) {
+		return nil
+	}
+	key := generic.ObjectCountQuotaResourceNameFor(resource)
+	for _, q := range quotas {
+		scoped := len(q.Spec.Scopes) > 0 || q.Spec.ScopeSelector != nil && len(q.Spec.ScopeSelector.MatchExpressions) > 0
+		if _, limited := q.Spec.Hard[key]; limited && scoped && r.cost.InScopes(q.Spec) {
+			return fmt.Errorf("quota %q cannot limit %s within a scope, since the cluster resets that count to zero: "+
+				"limit %s/pods there, or move the count to a quota without scopes", q.Name, key, resource)
+		}
+	}
+	return nil
+}
+
 // uncounted returns an error if a quota limits the request by a key that it has no usage for yet.
 func (r *request) uncounted(quotas []corev1.ResourceQuota) error {
 	for _, q := range quotas {
-		for _, key := range r.keys {
-			_, wanted := q.Spec.Hard[key]
+		for key := range q.Spec.Hard {
 			_, enforced := q.Status.Hard[key]
-			if _, counted := q.Status.Used[key]; wanted && (!enforced || !counted) && r.cost.InScopes(q.Spec) {
+			if _, counted := q.Status.Used[key]; (!enforced || !counted) && r.charges(key) && r.cost.InScopes(q.Spec) {
 				return fmt.Errorf("quota %q has no usage for %s yet; if this lasts, check that a quota controller is running", q.Name, key)
 			}
 		}
@@ -116,7 +138,7 @@ func (r *request) uncounted(quotas []corev1.ResourceQuota) error {
 // of the embedded interface that are not written here.
 type evaluator struct {
 	quota.Evaluator
-	keys []corev1.ResourceName
+	charges func(corev1.ResourceName) bool
 }
 
 func (evaluator) Handles(admission.Attributes) bool { return true }
@@ -126,7 +148,9 @@ func (evaluator) Usage(item runtime.Object) (corev1.ResourceList, error) {
 }
 
 func (e evaluator) MatchingResources(keys []corev1.ResourceName) []corev1.ResourceName {
-	return quota.Intersection(keys, e.keys)
+	matching := slices.DeleteFunc(slices.Clone(keys), func(key corev1.ResourceName) bool { return !e.charges(key) })
+	slices.Sort(matching)
+	return matching
 }
 
 func (e evaluator) Matches(q *corev1.ResourceQuota, item runtime.Object) (bool, error) {
