@@ -13,7 +13,8 @@ import (
 //
 // Every webhook fails closed and matches equivalent versions, and a mutator is
 // called again if a later one changes the object. To add a selector, such as
-// one that exempts the webhook's own namespace, edit the result.
+// one that exempts the webhook's own namespace, or a condition such as
+// [NotByControlPlane], edit the result.
 func (h *Handler) Configurations(name string, client registrationv1.WebhookClientConfig) (*registrationv1.MutatingWebhookConfiguration, *registrationv1.ValidatingWebhookConfiguration) {
 	apiVersion := registrationv1.SchemeGroupVersion.String()
 	mutating := &registrationv1.MutatingWebhookConfiguration{

@@ -1,4 +1,4 @@
-// Command admission-webhook serves any of the classic admission plugins as webhooks, so that a
+// Command admission-webhook serves the classic admission plugins as webhooks, so that a
 // stock cluster can have those that Kubernetes removed.
 package main
 
@@ -42,6 +42,7 @@ func newCommand() *cobra.Command {
 
 func newServeCommand(s *settings) *cobra.Command {
 	var kubeconfig string
+	var from callers
 	serving := genericoptions.NewSecureServingOptions()
 	serving.BindAddress, serving.BindPort, serving.Required = net.IPv4(127, 0, 0, 1), 9443, true
 	command := &cobra.Command{
@@ -55,11 +56,12 @@ func newServeCommand(s *settings) *cobra.Command {
 			if err := errors.Join(serving.Validate()...); err != nil {
 				return err
 			}
-			return serve(server.SetupSignalContext(), s, kubeconfig, serving)
+			return serve(server.SetupSignalContext(), s, kubeconfig, serving, from)
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "The cluster whose requests are admitted. The default is the one that this runs in.")
+	from.addFlags(flags)
 	serving.AddFlags(flags)
 	// No certificate is ever generated: the cluster would not trust it.
 	flags.Lookup("cert-dir").Hidden = true

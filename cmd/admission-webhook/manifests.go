@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,7 +50,8 @@ func newManifestsCommand(s *settings) *cobra.Command {
 	flags.StringVar(&in.service, "service", "", "In place of --url, the NAMESPACE/NAME of a Service whose port 443 leads to them.")
 	flags.StringVar(&in.caFile, "ca-file", "", "The authority that signed the serving certificate.")
 	flags.StringSliceVar(&in.exempt, "exempt-namespaces", []string{metav1.NamespaceSystem},
-		"Namespaces whose requests skip the plugins. The Service's always does, so that its pods can start while none of them runs.")
+		"Namespaces whose requests skip the plugins, except DenyEscalatingExec and OwnerReferencesPermissionEnforcement. "+
+			"The Service's always does, so that its pods can start while none of them runs.")
 	return command
 }
 
@@ -92,18 +92,12 @@ func readCertificates(name string) ([]byte, error) {
 	return cert.EncodeCertificates(certificates...)
 }
 
-// selector returns nil if no namespace is exempt.
-func (in installation) selector(service *registrationv1.ServiceReference) *metav1.LabelSelector {
+func (in installation) exemptNamespaces(service *registrationv1.ServiceReference) []string {
 	exempt := strings.Fields(strings.Join(in.exempt, " "))
 	if service != nil && !slices.Contains(exempt, service.Namespace) {
 		exempt = append(exempt, service.Namespace)
 	}
-	if len(exempt) == 0 {
-		return nil
-	}
-	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: exempt},
-	}}
+	return exempt
 }
 
 func (in installation) print(out io.Writer, w *webhooks) error {
@@ -120,12 +114,14 @@ func (in installation) print(out io.Writer, w *webhooks) error {
 	}
 	// An empty configuration is printed too: applying it takes out the plugins of an earlier choice.
 	mutating, validating := w.Configurations(in.name, client)
+	exempt := in.exemptNamespaces(client.Service)
 	for i := range mutating.Webhooks {
-		mutating.Webhooks[i].NamespaceSelector = in.selector(client.Service)
+		hook := &mutating.Webhooks[i]
+		hook.NamespaceSelector, hook.MatchConditions = reachOf(hook.Name, exempt)
 	}
 	for i := range validating.Webhooks {
-		validating.Webhooks[i].NamespaceSelector = in.selector(client.Service)
-		validating.Webhooks[i].MatchConditions = conditionsOf(validating.Webhooks[i].Name)
+		hook := &validating.Webhooks[i]
+		hook.NamespaceSelector, hook.MatchConditions = reachOf(hook.Name, exempt)
 	}
 
 	var documents []string

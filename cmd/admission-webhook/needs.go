@@ -3,10 +3,8 @@ package main
 import (
 	"strings"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/apis/v1alpha1"
@@ -17,7 +15,6 @@ import (
 	"github.com/vestibule/vestibule/plugin/limitranger"
 	"github.com/vestibule/vestibule/plugin/namespaceautoprovision"
 	"github.com/vestibule/vestibule/plugin/namespaceexists"
-	"github.com/vestibule/vestibule/plugin/noderestriction"
 	"github.com/vestibule/vestibule/plugin/ownerreferencespermissionenforcement"
 	"github.com/vestibule/vestibule/plugin/persistentvolumelabel"
 	"github.com/vestibule/vestibule/plugin/podpreset"
@@ -52,10 +49,6 @@ func requestsOf(plugin string, workloads *workload.Set) []admit.Resource {
 		return []admit.Resource{{Group: "*", Version: "*", Names: []string{"*/*"}, Scope: "Namespaced"}}
 	case ownerreferencespermissionenforcement.PluginName:
 		return []admit.Resource{{Group: "*", Version: "*", Names: []string{"*/*"}}}
-	case noderestriction.PluginName:
-		resource := core("nodes", "nodes/*", "pods", "pods/*")
-		resource.Operations = []admission.Operation{admission.Create, admission.Update, admission.Delete}
-		return []admit.Resource{resource}
 	case persistentvolumelabel.PluginName:
 		return []admit.Resource{core("persistentvolumes")}
 	case resourcequota.PluginName:
@@ -70,22 +63,6 @@ func requestsOf(plugin string, workloads *workload.Set) []admit.Resource {
 		return append(declared(""), core("pods", "pods/ephemeralcontainers"))
 	}
 	return append(declared(""), core("pods"))
-}
-
-// conditionsOf narrows the two plugins whose rules match most of a cluster's writes, so that
-// those go on while the webhook is down.
-func conditionsOf(webhook string) []registrationv1.MatchCondition {
-	switch webhook {
-	case webhookName(noderestriction.PluginName):
-		return []registrationv1.MatchCondition{{Name: "by-a-node", Expression: `request.userInfo.?username.orValue("").startsWith("system:node:")`}}
-	case webhookName(ownerreferencespermissionenforcement.PluginName):
-		const owners = ".?metadata.?ownerReferences.orValue([])"
-		return []registrationv1.MatchCondition{{
-			Name:       "changes-or-blocks-an-owner",
-			Expression: "oldObject == null ? object" + owners + ".exists(o, o.?blockOwnerDeletion.orValue(false)) : object" + owners + " != oldObject" + owners,
-		}}
-	}
-	return nil
 }
 
 func webhookName(plugin string) string { return strings.ToLower(plugin) + ".plugins.vestibule.dev" }
@@ -113,9 +90,6 @@ func permissionsOf(plugin string, workloads *workload.Set) (rules []rbacv1.Polic
 		// This tells a CRD that is not installed from one that a restarting cluster has yet to serve.
 		allow("apiextensions.k8s.io", "customresourcedefinitions", "get")
 		rules[len(rules)-1].ResourceNames = []string{v1alpha1.PodPresets.GroupResource().String()}
-	case noderestriction.PluginName:
-		allow("", "nodes", "get")
-		allow("", "pods", "get")
 	case denyescalatingexec.PluginName:
 		allow("", "pods", "get")
 		allowDeclared("get")

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/internal/catalog"
 	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/plugin/noderestriction"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 
@@ -34,10 +36,13 @@ type webhooks struct {
 	informers informers.SharedInformerFactory
 }
 
+// known returns the plugins that can be served.
 func (s *settings) known() []string {
 	var names []string
 	for _, plugin := range catalog.Plugins(s.tolerations) {
-		names = append(names, plugin.Name)
+		if plugin.Name != noderestriction.PluginName {
+			names = append(names, plugin.Name)
+		}
 	}
 	return names
 }
@@ -51,6 +56,10 @@ func (s *settings) choose() (*admission.Plugins, []string, error) {
 			klog.Warningf("The admission plugin %s is now named %s", name, current)
 		}
 		wanted.Insert(cmp.Or(catalog.Aliases[name], name))
+	}
+	if wanted.Has(noderestriction.PluginName) {
+		return nil, nil, errors.New("a webhook cannot serve NodeRestriction: it would have to exempt some writes by nodes, " +
+			"or stop every node's while it is down. Name the plugin in kube-apiserver's --enable-admission-plugins instead")
 	}
 	registry := admission.NewPlugins()
 	var names []string
@@ -81,7 +90,7 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 	w := &webhooks{names: names, workloads: config.Workloads}
 	// Every other kind stays unstructured, so that a shape's paths work on a Deployment as on a custom resource.
 	w.Scheme = runtime.NewScheme()
-	w.Scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.Node{})
+	w.Scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{})
 	generic, err := w.connect(ctx, cluster)
 	if err != nil {
 		return nil, err

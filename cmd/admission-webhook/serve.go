@@ -18,7 +18,7 @@ import (
 // drainTime is how long reviews in flight get at shutdown. It is a webhook's default timeout.
 const drainTime = 10 * time.Second
 
-func serve(ctx context.Context, s *settings, kubeconfig string, serving *genericoptions.SecureServingOptions) error {
+func serve(ctx context.Context, s *settings, kubeconfig string, serving *genericoptions.SecureServingOptions, from callers) error {
 	cluster, err := clusterConfig(kubeconfig)
 	if err != nil {
 		return err
@@ -30,10 +30,15 @@ func serve(ctx context.Context, s *settings, kubeconfig string, serving *generic
 	if err != nil {
 		return err
 	}
+	reviews, authority, err := from.guard(w, w.names)
+	if err != nil {
+		return err
+	}
 	var info *server.SecureServingInfo
 	if err := serving.ApplyTo(&info); err != nil {
 		return err
 	}
+	info.ClientCA = authority
 
 	var synced atomic.Bool
 	w.informers.Start(running.Done())
@@ -42,7 +47,7 @@ func serve(ctx context.Context, s *settings, kubeconfig string, serving *generic
 		synced.Store(true)
 	}()
 	mux := http.NewServeMux()
-	mux.Handle("/", w)
+	mux.Handle("/", reviews)
 	healthz.InstallLivezHandler(mux)
 	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("caches", func(*http.Request) error {
 		if !synced.Load() {

@@ -55,6 +55,9 @@ func main() {
 	listener, err := net.Listen("tcp", *listen)
 	check(err)
 	mutating, validating := handler.Configurations("example", registrationv1.WebhookClientConfig{URL: new("https://" + listener.Addr().String()), CABundle: ca})
+	// Kubernetes publishes config maps of its own, and deletes a namespace's. That goes on while this is down.
+	mutating.Webhooks[0].MatchConditions = []registrationv1.MatchCondition{admit.NotByControlPlane()}
+	validating.Webhooks[0].MatchConditions = []registrationv1.MatchCondition{admit.NotByControlPlane()}
 	printer := &printers.YAMLPrinter{}
 	check(printer.PrintObj(mutating, os.Stdout))
 	check(printer.PrintObj(validating, os.Stdout))

@@ -47,15 +47,28 @@ func TestQuotaAndVolumesOnAHost(t *testing.T) {
 		s.apply(t, `---
 {apiVersion: v1, kind: Namespace, metadata: {name: built-in}}
 ---
-{apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: built-in}, spec: {hard: {count/deployments.apps: 1, deployments.apps/pods: 3}}}`)
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: built-in}, spec: {hard: {count/deployments.apps: 1, deployments.apps/pods: 3,
+  deployments.apps/requests.example.com_gpu: 1, deployments.apps/requests.hugepages-2Mi: 2Mi, deployments.apps/storageclass.gold.requests.storage: 1Gi}}}`)
 		s.prints(t, "Always", "", create("probe", "--dry-run=server", "-o", "jsonpath={..imagePullPolicy}")...)
 		s.prints(t, "requested: deployments.apps/pods=4", "", create("probe", "--dry-run=server", "--replicas=4")...)
+
+		s.prints(t, "requested: deployments.apps/requests.example.com_gpu=2", `---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: probe, namespace: built-in}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i, resources: {limits: {example.com/gpu: 2}}}]}}}}`, "create", "--dry-run=server", "-f", "-")
 
 		// The cluster counts the object. If the webhook did too, the first would not fit.
 		_, err := s.kubectl.Run(t.Context(), create("first")...)
 		must(t, err)
 		s.prints(t, "exceeded quota", "", "scale", "deployment/first", "--namespace=built-in", "--replicas=4")
 		s.prints(t, "requested: count/deployments.apps=1", "", create("second", "--dry-run=server", "--replicas=1")...)
+	})
+
+	t.Run("a count within a scope", func(t *testing.T) {
+		s.apply(t, `---
+{apiVersion: v1, kind: Namespace, metadata: {name: scoped}}
+---
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: scoped}, spec: {hard: {count/deployments.apps: 1}, scopes: [NotTerminating]}}`)
+		s.prints(t, "cannot limit count/deployments.apps within a scope", "", "create", "deployment", "d", "--namespace=scoped", "--image=app:1", "--dry-run=server")
 	})
 
 	t.Run("ResourceQuota", func(t *testing.T) {

@@ -6,6 +6,7 @@ package plugins
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -25,9 +26,17 @@ type side struct {
 	*cluster.Cluster
 	client  kubernetes.Interface
 	kubectl *cluster.Kubectl
+	// callerCA signed the certificate that the API server shows to webhooks.
+	callerCA string
 }
 
 func startSide(t *testing.T, config cluster.Config) *side {
+	var callerCA string
+	if !config.Legacy {
+		var admissionConfig string
+		callerCA, admissionConfig = callerCredentials(t)
+		config.Args = append(config.Args, "--admission-control-config-file="+admissionConfig)
+	}
 	c, err := cluster.Start(t.Context(), config)
 	cluster.Check(t, err)
 	t.Cleanup(func() { must(t, c.Stop()) })
@@ -35,7 +44,30 @@ func startSide(t *testing.T, config cluster.Config) *side {
 	admin.ContentType, admin.WarningHandler = runtime.ContentTypeJSON, rest.NoWarnings{}
 	kubectl, err := c.Kubectl(admin)
 	must(t, err)
-	return &side{c, kubernetes.NewForConfigOrDie(admin), kubectl}
+	return &side{c, kubernetes.NewForConfigOrDie(admin), kubectl, callerCA}
+}
+
+// callerCredentials writes the files that docs/plugins.md shows.
+func callerCredentials(t *testing.T) (caFile, admissionConfig string) {
+	dir := t.TempDir()
+	ca, err := cluster.NewCA(dir, "callers")
+	must(t, err)
+	pair, err := ca.Client("kube-apiserver")
+	must(t, err)
+	kubeconfig, admissionConfig := filepath.Join(dir, "webhooks.kubeconfig"), filepath.Join(dir, "admission.yaml")
+	must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `
+apiVersion: v1
+kind: Config
+users: [{name: "*", user: {client-certificate: %q, client-key: %q}}]`, pair.CertFile, pair.KeyFile), 0o600))
+	must(t, os.WriteFile(admissionConfig, fmt.Appendf(nil, `
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: MutatingAdmissionWebhook
+  configuration: &client {apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, kubeConfigFile: %q}
+- name: ValidatingAdmissionWebhook
+  configuration: *client`, kubeconfig), 0o600))
+	return ca.File, admissionConfig
 }
 
 func (s *side) apply(t *testing.T, manifests string) {
@@ -68,6 +100,7 @@ subjects: [{kind: User, name: webhook}]`)
 		Path: program,
 		Args: slices.Concat([]string{
 			"serve", "--kubeconfig", kubeconfig, "--secure-port", fmt.Sprint(port), "--tls-cert-file", pair.CertFile, "--tls-private-key-file", pair.KeyFile,
+			"--client-ca-file", s.callerCA,
 		}, args),
 		Log:   filepath.Join(t.TempDir(), "webhook.log"),
 		Ready: cluster.Answers(&rest.Config{Host: url, TLSClientConfig: rest.TLSClientConfig{CAData: s.CA.PEM}}, "/readyz"),

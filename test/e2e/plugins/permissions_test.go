@@ -3,15 +3,23 @@
 package plugins
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/plugin/noderestriction"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -138,6 +146,25 @@ func ownerAttempts() []attempt {
 	}
 }
 
+// serveNodeRestriction shows the plugin a real cluster's requests. The program refuses to serve it.
+func (s *side) serveNodeRestriction(t *testing.T) {
+	registry := admission.NewPlugins()
+	noderestriction.Register(registry)
+	plugin, err := registry.InitPlugin(noderestriction.PluginName, nil, initializer.New(s.client, nil, nil, nil, nil, nil, nil, nil))
+	must(t, err)
+	handler := &admit.Handler{}
+	must(t, handler.AddPlugin("nodes.example.com", plugin, admit.Resource{Version: "v1", Names: []string{"nodes", "nodes/*", "pods", "pods/*"}}))
+	pair, err := s.CA.Serving("nodes")
+	must(t, err)
+	server := httptest.NewUnstartedServer(handler)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair.TLS}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	_, validating := handler.Configurations("nodes", registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: s.CA.PEM})
+	_, err = s.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), validating, metav1.CreateOptions{})
+	must(t, err)
+}
+
 func TestNodesAndOwnersAgainstKubernetes(t *testing.T) {
 	const plugins = "NodeRestriction,OwnerReferencesPermissionEnforcement"
 	for _, name := range []string{"built in", "webhook"} {
@@ -149,7 +176,8 @@ func TestNodesAndOwnersAgainstKubernetes(t *testing.T) {
 			s := startSide(t, config)
 			s.apply(t, permissionFixtures)
 			if name == "webhook" {
-				s.serve(t, "--plugins", plugins)
+				s.serve(t, "--plugins=OwnerReferencesPermissionEnforcement")
+				s.serveNodeRestriction(t)
 			}
 			uid, err := s.kubectl.Run(t.Context(), "get", "node/self", "-o", "jsonpath={.metadata.uid}")
 			must(t, err)

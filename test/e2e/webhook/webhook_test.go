@@ -55,6 +55,9 @@ func testExample(t *testing.T, c *cluster.Cluster) {
 	eventually("created", "create configmap settings")
 	eventually("labeled", "label configmap settings example.com/protected=true")
 	eventually("remove the label example.com/protected first", "delete configmap settings --dry-run=server")
+	const controller = " --dry-run=server --as=system:serviceaccount:kube-system:namespace-controller --as-group=system:masters"
+	eventually("deleted", "delete configmap settings"+controller)
+	eventually("labels=.", "create configmap root-ca -o jsonpath=labels={.metadata.labels}."+controller)
 	eventually("unlabeled", "label configmap settings example.com/protected-")
 	eventually("deleted", "delete configmap settings")
 }
