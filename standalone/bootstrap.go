@@ -37,6 +37,11 @@ func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourc
 	}
 	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
 	return ownServed, c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {
+		go func() { // Readiness does not wait for users' CRDs, whose updates a broken webhook could refuse.
+			if err := bootstrap.ResumeCRDs(ctx, c.LoopbackClientConfig); err != nil {
+				fail(err)
+			}
+		}()
 		go func() {
 			if err := run(ctx); err != nil {
 				fail(err)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -61,7 +62,7 @@ func retry(ctx context.Context, step func() error) error {
 			return true, err
 		}
 		if time.Now().After(quietUntil) {
-			klog.FromContext(ctx).Error(err, "The server is not ready because it cannot make its initial objects; retrying")
+			klog.FromContext(ctx).Error(err, "Cannot finish setting up the server; retrying")
 		}
 		return false, nil
 	})
@@ -103,7 +104,7 @@ func checkServed(ctx context.Context, client clientset.Interface, want *apiexten
 		return err
 	}
 	if apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
-		return fmt.Errorf("%w the CRD %s: %s", errRejected, name, apihelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message)
+		return nameConflict(ctx, client, crd)
 	}
 	for _, version := range crd.Spec.Versions {
 		if !version.Served {
@@ -115,4 +116,26 @@ func checkServed(ctx context.Context, client clientset.Interface, want *apiexten
 		}
 	}
 	return nil
+}
+
+// nameConflict explains why a CRD's names are not accepted. The condition alone may be about the names that an earlier start gave it.
+func nameConflict(ctx context.Context, client clientset.Interface, crd *apiextensionsv1.CustomResourceDefinition) error {
+	all, err := client.ApiextensionsV1().CustomResourceDefinitions().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, other := range all.Items {
+		if other.Name == crd.Name || other.Spec.Group != crd.Spec.Group {
+			continue
+		}
+		if taken := sharedNames(crd.Spec.Names, other.Status.AcceptedNames); taken.Len() > 0 {
+			return fmt.Errorf("%w the CRD %s: %q is already in use by %s", errRejected, crd.Name, sets.List(taken)[0], other.Name)
+		}
+	}
+	return fmt.Errorf("the names of the CRD %s are not accepted yet", crd.Name)
+}
+
+func sharedNames(a, b apiextensionsv1.CustomResourceDefinitionNames) sets.Set[string] {
+	resources := sets.New(a.ShortNames...).Insert(a.Plural, a.Singular).Intersection(sets.New(b.ShortNames...).Insert(b.Plural, b.Singular))
+	return resources.Union(sets.New(a.Kind, a.ListKind).Intersection(sets.New(b.Kind, b.ListKind)))
 }
