@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -23,7 +24,11 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/datadir"
 )
 
-const pollInterval = 25 * time.Millisecond
+const (
+	pollInterval = 25 * time.Millisecond
+	// spaceCheck is the readiness check that fails while the embedded etcd is full.
+	spaceCheck = "etcd-space"
+)
 
 // Server is a running standalone server.
 type Server struct {
@@ -55,15 +60,20 @@ func (o *Options) Run(ctx context.Context) error {
 }
 
 // Start returns once the server is ready. It then serves until ctx ends; [Server.Wait] tells when it has stopped.
+// It also returns if all that keeps the server unready is a full embedded etcd, so that the caller can delete objects.
 // After an error, nothing is left listening and the data directory is free.
 func (o *Options) Start(ctx context.Context) (*Server, error) {
+	return o.start(ctx, embeddedetcd.DefaultLimits())
+}
+
+func (o *Options) start(ctx context.Context, limits embeddedetcd.Limits) (*Server, error) {
 	if o.used { // They hold the closed listener and etcd's old socket.
 		return nil, errors.New("these options have been used to start a server; make new ones with NewOptions")
 	}
 	o.used = true
 	ctx, cancel := context.WithCancelCause(ctx)
 	s := &Server{done: make(chan struct{})}
-	generic, err := s.prepare(ctx, o, func(err error) { cancel(failure{err}) })
+	generic, err := s.prepare(ctx, o, limits, func(err error) { cancel(failure{err}) })
 	if err != nil {
 		cancel(nil)
 		return nil, errors.Join(err, s.close())
@@ -97,7 +107,7 @@ func (s *Server) Wait() error {
 }
 
 // prepare does the cheap things that can fail first. It calls fail if the server cannot go on later.
-func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*server.GenericAPIServer, error) {
+func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Limits, fail func(error)) (*server.GenericAPIServer, error) {
 	s.closers = append(s.closers, func() error {
 		if listener := o.SecureServing.Listener; listener != nil {
 			_ = listener.Close() // A server that ran has closed it already.
@@ -132,11 +142,12 @@ func (s *Server) prepare(ctx context.Context, o *Options, fail func(error)) (*se
 	}
 
 	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
-		if s.etcd, err = embeddedetcd.Start(ctx, dir.Path("etcd")); err != nil {
+		if s.etcd, err = embeddedetcd.StartWithLimits(ctx, dir.Path("etcd"), limits); err != nil {
 			return nil, err
 		}
 		s.closers = append(s.closers, s.etcd.Close)
 		transport.ServerList = []string{s.etcd.URL()}
+		c.AddReadyzChecks(healthz.NamedCheck(spaceCheck, func(*http.Request) error { return s.etcd.CheckSpace() }))
 		go func() {
 			<-s.etcd.Stopped()
 			fail(errors.New("the embedded etcd has stopped")) // In an orderly shutdown, the context has ended by now.
@@ -176,6 +187,7 @@ func serve(ctx context.Context, s *server.GenericAPIServer) error {
 	return prepared.RunWithContext(running)
 }
 
+// awaitReady does not wait for room in etcd, which only the caller can make.
 func awaitReady(ctx context.Context, config *rest.Config) error {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -183,7 +195,7 @@ func awaitReady(ctx context.Context, config *rest.Config) error {
 	}
 	nextReport := time.Now().Add(10 * time.Second)
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		err := client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+		err := client.RESTClient().Get().AbsPath("/readyz").Param("exclude", spaceCheck).MaxRetries(0).Do(ctx).Error()
 		if err != nil && time.Now().After(nextReport) {
 			nextReport = time.Now().Add(10 * time.Second)
 			klog.FromContext(ctx).Info("The server is not ready yet", "reason", err)

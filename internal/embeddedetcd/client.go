@@ -36,7 +36,12 @@ func (d directKV) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc
 }
 
 func (d directKV) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
-	return call(ctx, d.server, d.server.kv.Txn, request)
+	return call(ctx, d.server, func(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+		if err := d.server.space.admit(ctx, request); err != nil {
+			return nil, err
+		}
+		return d.server.kv.Txn(ctx, request)
+	}, request)
 }
 
 // call keeps etcd's database open for as long as the method runs.

@@ -1,9 +1,12 @@
 package embeddedetcd
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/features"
@@ -59,10 +62,19 @@ func (s *Storage) GetRESTOptions(resource schema.GroupResource, example runtime.
 func (s *Storage) decorate(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 	newObject, newList func() runtime.Object, attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 ) (storage.Interface, factory.DestroyFunc, error) {
-	raw, destroy, err := s.open(config, prefix, newObject, newList)
+	client, err := s.server.newClient()
+	if err != nil {
+		return nil, nil, err
+	}
+	raw, destroy, err := s.open(client, config, prefix, newObject, newList)
 	if err != nil || !s.cached(config.GroupResource) {
 		return raw, destroy, err
 	}
+	var started atomic.Pointer[cacher.Cacher] // It begins to watch before its constructor returns.
+	client.Watcher = &boundedHistory{client.Watcher, s.server.limits.WatchHistory, func(ctx context.Context, revision int64) bool {
+		watchCache := started.Load()
+		return watchCache != nil && resumes(ctx, watchCache, prefix, revision)
+	}}
 	watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
 		Storage: raw, Versioner: raw.Versioner(), Codec: config.Codec, GroupResource: config.GroupResource, ResourcePrefix: prefix,
 		EventsHistoryWindow: config.EventsHistoryWindow,
@@ -72,6 +84,7 @@ func (s *Storage) decorate(config *storagebackend.ConfigForResource, prefix stri
 		destroy()
 		return nil, nil, err
 	}
+	started.Store(watchCache)
 	both := cacher.NewCacheDelegator(watchCache, raw)
 	return both, sync.OnceFunc(func() {
 		both.Stop()
@@ -80,11 +93,9 @@ func (s *Storage) decorate(config *storagebackend.ConfigForResource, prefix stri
 	}), nil
 }
 
-func (s *Storage) open(config *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object) (storage.Interface, factory.DestroyFunc, error) {
-	client, err := s.server.newClient()
-	if err != nil {
-		return nil, nil, err
-	}
+// open returns a store that owns the client.
+func (s *Storage) open(client *kubernetes.Client, config *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object,
+) (storage.Interface, factory.DestroyFunc, error) {
 	client.KV = etcd3.NewETCDLatencyTracker(client.KV)
 
 	versioner, transformer := storage.APIObjectVersioner{}, config.Transformer
