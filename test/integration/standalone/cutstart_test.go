@@ -65,7 +65,7 @@ func TestCutStartIsFinished(t *testing.T) {
 			must(t, c.try(t, configMap("default", "a")))
 			if isWidgets {
 				eventually(t, func() error {
-					return c.RESTClient().Get().AbsPath("/apis/example.com/v1/widgets").Do(t.Context()).Error()
+					return c.RESTClient().Get().AbsPath("/apis/example.com/v1").Do(t.Context()).Error()
 				})
 			}
 		})
