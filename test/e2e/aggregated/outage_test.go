@@ -105,6 +105,18 @@ func TestCRDInstalledLater(t *testing.T) {
 	eventually(t, s.gated(r.admin, true))
 }
 
+// plainBody returns the text of a reply that was not a Status, as the host's proxy sends.
+func plainBody(err error) string {
+	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeUnexpectedServerResponse)
+	return cause.Message
+}
+
+// crossedGoAway reports whether the host sent a request just as a replica closed their connection.
+// The replica never handles it, and the host's proxy keeps no copy of the body to send again.
+func crossedGoAway(err error) bool {
+	return apierrors.IsServiceUnavailable(err) && strings.Contains(plainBody(err), "graceful shutdown GOAWAY")
+}
+
 func TestRollingRestart(t *testing.T) {
 	const delay = "--shutdown-delay-duration=1s" // the balancer needs less time than a cluster's endpoints
 	ctx, s := t.Context(), newSpace(t, "scan")
@@ -130,6 +142,10 @@ func TestRollingRestart(t *testing.T) {
 	var interrupted int
 	create := func(name string) {
 		w, err := s.alice.Create(ctx, workload(name), metav1.CreateOptions{})
+		if crossedGoAway(err) { // If the first try had stored anything, this would be a conflict.
+			t.Logf("%s is sent again: %s", name, plainBody(err))
+			w, err = s.alice.Create(ctx, workload(name), metav1.CreateOptions{})
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if details := storedAs(err); details != nil {
@@ -138,7 +154,7 @@ func TestRollingRestart(t *testing.T) {
 		} else if err == nil {
 			stored[name] = w.UID
 		} else {
-			t.Errorf("%s: %v", name, err)
+			t.Errorf("%s: %v %s", name, err, plainBody(err))
 		}
 	}
 	stop := repeat(t, 16, create)
