@@ -24,6 +24,9 @@ import (
 // Call it once, after the options that set the config's RESTOptionsGetter, authorizer, ClientConfig and
 // SharedInformerFactory (RecommendedOptions.ApplyTo does all that), and before any store is made.
 // Every plugin passes through upstream's generic plugin initializer and then through pluginInitializers.
+//
+// It cannot see the RecommendedOptions. Register here the plugins that were in their Admission field,
+// pass what their ExtraAdmissionInitializers returns as pluginInitializers, and put their FeatureGate in the config.
 func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitializers ...admission.PluginInitializer) error {
 	if o == nil {
 		return nil
@@ -46,7 +49,8 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 
 	enabled := o.enabledPlugins()
 	klog.Background().Info("Admission plugins run in this order", "plugins", strings.Join(enabled, ","))
-	hostDecorators, err := applyHost(c, client, enabled)
+	features := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate) // As Config.Complete will.
+	hostInitializer, hostDecorators, err := applyHost(c, client, dynamicClient, features, enabled)
 	if err != nil {
 		return err
 	}
@@ -60,21 +64,24 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 		return err
 	}
 
+	late := &lateMutators{placements: o.placements, enabled: enabled}
 	chain := genericoptions.AdmissionOptions{
 		RecommendedPluginOrder: enabled,
 		ConfigFile:             o.ConfigFile,
 		Plugins:                o.Plugins,
 		Decorators: slices.Concat(
-			admission.Decorators{admission.DecoratorFunc(tellName)}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
+			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{g, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
-	features := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate) // As Config.Complete will.
+		[]admission.PluginInitializer{g, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
 	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
 		if o.ConfigFile != "" {
 			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)
 		}
 		return err
+	}
+	if late.err != nil {
+		return late.err
 	}
 	return g.Install(c)
 }

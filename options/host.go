@@ -1,8 +1,6 @@
 package options
 
 import (
-	"cmp"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle"
@@ -10,14 +8,15 @@ import (
 	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	mutatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
 	validatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
-	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/server"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/component-base/featuregate"
 
 	classic "github.com/vestibule/vestibule/internal/catalog"
 	"github.com/vestibule/vestibule/internal/hostapi"
+	"github.com/vestibule/vestibule/internal/hostapi/policies"
 )
 
 // upstreamWatches maps each of upstream's plugins to the host's resources that it takes from the shared informer factory.
@@ -29,13 +28,14 @@ var upstreamWatches = map[string][]schema.GroupVersionResource{
 	validatingwebhook.PluginName: {hostapi.Namespaces, hostapi.ValidatingWebhooks},
 }
 
-// applyHost prepares the informers through which the enabled plugins watch the host.
-// It must run before anything else asks the factory for them.
-func applyHost(c *server.RecommendedConfig, client kubernetes.Interface, enabled []string) (admission.Decorators, error) {
-	gates := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate)
+// applyHost prepares the informers through which the enabled plugins watch the host, and the checks that wait for it.
+// It must run before anything else asks the factory for them. Its decorators must be given the bare plugins.
+func applyHost(c *server.RecommendedConfig, client kubernetes.Interface, dynamicClient dynamic.Interface, gates featuregate.FeatureGate,
+	enabled []string,
+) (admission.PluginInitializer, admission.Decorators, error) {
 	informers := hostapi.NewInformers(c.SharedInformerFactory, client)
 	for _, plugin := range enabled {
-		if plugin == mutatingpolicy.PluginName && !gates.Enabled(features.MutatingAdmissionPolicy) {
+		if plugin == mutatingpolicy.PluginName && !policies.MutatingEnabled(gates) {
 			continue
 		}
 		resources, ok := upstreamWatches[plugin]
@@ -43,9 +43,24 @@ func applyHost(c *server.RecommendedConfig, client kubernetes.Interface, enabled
 			resources = classic.Watches[plugin]
 		}
 		if err := informers.Need(plugin, resources...); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
+	policyPlugins := policies.New(c.SharedInformerFactory, client.Discovery().RESTClient(), dynamicClient, gates)
 	c.AddReadyzChecks(informers.Checks()...)
-	return admission.Decorators{informers}, nil
+	c.AddReadyzChecks(&policyPlugins.Readiness)
+	addAuthoritiesCheck(&c.Config, client)
+	return policyPlugins, admission.Decorators{policyPlugins, informers}, nil
+}
+
+// addAuthoritiesCheck does nothing for a server that accepts no client certificates.
+func addAuthoritiesCheck(c *server.Config, client kubernetes.Interface) {
+	if c.SecureServing == nil || c.SecureServing.ClientCA == nil {
+		return
+	}
+	var proxy dynamiccertificates.CAContentProvider
+	if headers := c.Authentication.RequestHeaderConfig; headers != nil {
+		proxy = headers.CAContentProvider
+	}
+	c.AddReadyzChecks(hostapi.AuthoritiesCheck(client.CoreV1(), proxy, c.SecureServing.ClientCA))
 }

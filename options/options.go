@@ -8,9 +8,12 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
+	mutatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
+
+	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
 // AdmissionOptions holds the plugin registry, the order of the chain and the settings of initializers.
@@ -18,6 +21,7 @@ import (
 type AdmissionOptions struct {
 	// AdmissionOptions supplies Plugins, RecommendedPluginOrder, DefaultOffPlugins,
 	// Decorators, EnablePlugins, DisablePlugins and ConfigFile.
+	// Add to them: Validate refuses an assignment that loses what the library put there.
 	genericoptions.AdmissionOptions
 
 	// RequiredPlugins are always on. An administrator cannot disable them.
@@ -40,6 +44,8 @@ type AdmissionOptions struct {
 	catalog    catalog
 	rollout    rollout
 	compiledIn compiledIn
+	originals  originals
+	placements []placement
 	// mistakes are the embedder's, from calls that return no error. Validate reports them.
 	mistakes []error
 }
@@ -61,6 +67,8 @@ func NewAdmissionOptions() *AdmissionOptions {
 	}
 	o.registerGate()
 	o.registerCatalog()
+	o.originals = originals{plugins: o.Plugins, defaultOff: o.DefaultOffPlugins, order: slices.Clone(o.RecommendedPluginOrder)}
+	o.placements = []placement{{name: initializers.PluginName, neighbor: mutatingwebhook.PluginName, after: true}}
 	return o
 }
 
@@ -91,7 +99,7 @@ func (o *AdmissionOptions) Validate() []error {
 	if o == nil {
 		return nil
 	}
-	errs := slices.Concat(o.mistakes, o.validatePlugins(), o.catalog.validate(), o.validateRollout())
+	errs := slices.Concat(o.mistakes, o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.catalog.validate(), o.validateRollout())
 	if o.InitializerWait <= 0 {
 		errs = append(errs, fmt.Errorf("--initializer-wait must be positive, not %v", o.InitializerWait))
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 )
 
-// order returns every registered plugin once. One that the embedder put in the registry but not in
-// the order takes the default place. Quota goes last, so that a refused request is never charged.
+// order returns every registered plugin once. One that an assigned order leaves out keeps its place, and one that the
+// embedder put only in the registry takes the default place. Quota goes last, so that a refused request is never charged.
 func (o *AdmissionOptions) order() []string {
 	var order []string
 	for _, name := range o.RecommendedPluginOrder {
@@ -18,6 +18,7 @@ func (o *AdmissionOptions) order() []string {
 			order = append(order, name)
 		}
 	}
+	order = restore(order, o.originals.order)
 	unplaced := sets.New(o.Plugins.Registered()...).Delete(order...)
 	order = slices.Insert(order, defaultPlace(order), sets.List(unplaced)...)
 	if i := slices.Index(order, resourcequota.PluginName); i >= 0 {
@@ -29,7 +30,7 @@ func (o *AdmissionOptions) order() []string {
 // enabledPlugins returns the plugins that are on, in order.
 func (o *AdmissionOptions) enabledPlugins() []string {
 	off := o.DefaultOffPlugins.Union(pluginSet(o.DisablePlugins))
-	off = off.Difference(pluginSet(o.EnablePlugins)).Difference(o.RequiredPlugins).Difference(pluginSet(o.rollout.warnPlugins))
+	off = off.Difference(pluginSet(o.EnablePlugins)).Difference(o.required()).Difference(pluginSet(o.rollout.warnPlugins))
 	return slices.DeleteFunc(o.order(), off.Has)
 }
 
@@ -66,7 +67,7 @@ func (o *AdmissionOptions) validatePlugins() []error {
 	if both := enabled.Intersection(disabled); len(both) > 0 {
 		errs = append(errs, fmt.Errorf("%q are in both --enable-admission-plugins and --disable-admission-plugins", sets.List(both)))
 	}
-	if required := o.RequiredPlugins.Intersection(disabled); len(required) > 0 {
+	if required := o.required().Intersection(disabled); len(required) > 0 {
 		errs = append(errs, fmt.Errorf("--disable-admission-plugins names %q, which this server requires", sets.List(required)))
 	}
 	return errs

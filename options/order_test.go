@@ -59,10 +59,6 @@ func TestOrder(t *testing.T) {
 			},
 			want: "A B " + first + mutators + "Initializers " + validators,
 		},
-		"after quota": {
-			func(o *AdmissionOptions) { o.Register("Z", idle, After("ResourceQuota")) },
-			"--enable-admission-plugins=ResourceQuota", first + mutators + "Initializers " + validators + " Z ResourceQuota",
-		},
 		"only in the registry": {setUp: func(o *AdmissionOptions) { o.Plugins.Register("Z", idle) }, want: first + "Z " + mutators + "Initializers " + validators},
 		"required":             {setUp: func(o *AdmissionOptions) { o.RequiredPlugins.Insert("ResourceQuota") }, want: first + mutators + "Initializers " + validators + " ResourceQuota"},
 		"disabled":             {args: "--disable-admission-plugins=Initializers", want: first + mutators + validators},

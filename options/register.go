@@ -12,18 +12,13 @@ import (
 // A RegisterOption changes where [AdmissionOptions.Register] places a plugin, or whether it is on.
 type RegisterOption func(*placement)
 
-type placement struct {
-	neighbor string
-	after    bool
-	off      bool
-}
-
 // Before places a plugin just before the named one.
 func Before(name string) RegisterOption {
 	return func(p *placement) { p.neighbor, p.after = name, false }
 }
 
-// After places a plugin just after the named one.
+// After places a plugin just after the named one. Start-up fails if it cannot run there:
+// no mutator runs after Initializers, and no plugin after ResourceQuota.
 func After(name string) RegisterOption {
 	return func(p *placement) { p.neighbor, p.after = name, true }
 }
@@ -37,7 +32,7 @@ func OffByDefault() RegisterOption {
 // after the plugins registered earlier and before the mutating policies and webhooks.
 // A taken name or an unknown neighbor is reported by Validate.
 func (o *AdmissionOptions) Register(name string, factory admission.Factory, options ...RegisterOption) {
-	var p placement
+	p := placement{name: name}
 	for _, option := range options {
 		option(&p)
 	}
@@ -63,6 +58,8 @@ func (o *AdmissionOptions) Register(name string, factory admission.Factory, opti
 	}
 	o.Plugins.Register(name, factory)
 	o.RecommendedPluginOrder = slices.Insert(o.RecommendedPluginOrder, index, name)
+	o.originals.order = o.order()
+	o.placements = append(o.placements, p)
 	if p.off {
 		o.DefaultOffPlugins.Insert(name)
 	}

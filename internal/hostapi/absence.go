@@ -35,16 +35,22 @@ func IsAbsent(ctx context.Context, discovery rest.Interface, resource schema.Gro
 }
 
 func isServed(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource) (bool, error) {
+	resources, err := Discover(ctx, discovery, resource.GroupVersion())
+	return slices.ContainsFunc(resources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), err
+}
+
+// Discover returns the resources that the host serves in a version of a group, which may be none.
+func Discover(ctx context.Context, discovery rest.Interface, groupVersion schema.GroupVersion) ([]metav1.APIResource, error) {
 	prefix := "/apis"
-	if resource.Group == "" {
+	if groupVersion.Group == "" {
 		prefix = "/api"
 	}
 	list := &metav1.APIResourceList{}
-	err := discovery.Get().AbsPath(prefix, resource.Group, resource.Version).Do(ctx).Into(list)
+	err := discovery.Get().AbsPath(prefix, groupVersion.Group, groupVersion.Version).Do(ctx).Into(list)
 	if apierrors.IsNotFound(err) {
-		return false, nil
+		return nil, nil
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), err
+	return list.APIResources, err
 }
 
 // Forbidden returns the error that tells an operator which permission the server lacks.

@@ -79,6 +79,8 @@ func (i *Informers) Checks() []healthz.HealthChecker { return i.checks }
 
 func (i *Informers) newWatched(resource schema.GroupVersionResource) *watched {
 	core, registration := i.client.CoreV1(), i.client.AdmissionregistrationV1()
+	// Kubernetes serves mutating policies as v1 from 1.36, and validating ones from 1.30.
+	beta, alpha := i.client.AdmissionregistrationV1beta1(), i.client.AdmissionregistrationV1alpha1()
 	switch resource {
 	case Namespaces:
 		return register(i, resource, &corev1.Namespace{}, core.Namespaces())
@@ -93,13 +95,17 @@ func (i *Informers) newWatched(resource schema.GroupVersionResource) *watched {
 	case ValidatingWebhooks:
 		return register(i, resource, &admissionregistrationv1.ValidatingWebhookConfiguration{}, registration.ValidatingWebhookConfigurations())
 	case MutatingPolicies:
-		return register(i, resource, &admissionregistrationv1.MutatingAdmissionPolicy{}, registration.MutatingAdmissionPolicies())
+		return register(i, resource, &admissionregistrationv1.MutatingAdmissionPolicy{}, registration.MutatingAdmissionPolicies(),
+			versionOf("v1beta1", beta.MutatingAdmissionPolicies()), versionOf("v1alpha1", alpha.MutatingAdmissionPolicies()))
 	case MutatingPolicyBindings:
-		return register(i, resource, &admissionregistrationv1.MutatingAdmissionPolicyBinding{}, registration.MutatingAdmissionPolicyBindings())
+		return register(i, resource, &admissionregistrationv1.MutatingAdmissionPolicyBinding{}, registration.MutatingAdmissionPolicyBindings(),
+			versionOf("v1beta1", beta.MutatingAdmissionPolicyBindings()), versionOf("v1alpha1", alpha.MutatingAdmissionPolicyBindings()))
 	case ValidatingPolicies:
-		return register(i, resource, &admissionregistrationv1.ValidatingAdmissionPolicy{}, registration.ValidatingAdmissionPolicies())
+		return register(i, resource, &admissionregistrationv1.ValidatingAdmissionPolicy{}, registration.ValidatingAdmissionPolicies(),
+			versionOf("v1beta1", beta.ValidatingAdmissionPolicies()))
 	case ValidatingPolicyBindings:
-		return register(i, resource, &admissionregistrationv1.ValidatingAdmissionPolicyBinding{}, registration.ValidatingAdmissionPolicyBindings())
+		return register(i, resource, &admissionregistrationv1.ValidatingAdmissionPolicyBinding{}, registration.ValidatingAdmissionPolicyBindings(),
+			versionOf("v1beta1", beta.ValidatingAdmissionPolicyBindings()))
 	}
 	return nil
 }
@@ -107,8 +113,11 @@ func (i *Informers) newWatched(resource schema.GroupVersionResource) *watched {
 func register[T any, L interface {
 	*T
 	runtime.Object
-}](i *Informers, resource schema.GroupVersionResource, object runtime.Object, client Client[L]) *watched {
+}](i *Informers, resource schema.GroupVersionResource, object runtime.Object, client Client[L], older ...version) *watched {
 	source := NewResource(resource, i.client.Discovery().RESTClient(), client)
+	for _, v := range older {
+		source.versions = append(source.versions, v.as(object, L(new(T))))
+	}
 	return &watched{source, i.factory.InformerFor(object, func(_ kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
 		return cache.NewSharedIndexInformer(source, object, resync, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	})}

@@ -7,6 +7,7 @@ package hostapi
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,8 @@ type Resource struct {
 	*cache.ListWatch
 
 	resource  schema.GroupVersionResource
+	versions  []version // the first that the host serves is read
+	current   atomic.Pointer[version]
 	discovery rest.Interface
 	warn      *sync.Once // shared by resources that come and go together
 	seen      atomic.Bool
@@ -54,20 +57,15 @@ func NewResource[T any, L interface {
 	*T
 	runtime.Object
 }](resource schema.GroupVersionResource, discovery rest.Interface, client Client[L]) *Resource {
-	r := &Resource{resource: resource, discovery: discovery, warn: &sync.Once{}}
+	r := &Resource{resource: resource, versions: []version{versionOf(resource.Version, client)}, discovery: discovery, warn: &sync.Once{}}
+	r.current.Store(&r.versions[0])
 	r.ListWatch = &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			var list L
-			err := r.retry(ctx, "list", func() (err error) {
-				list, err = client.List(ctx, options)
-				if err == nil {
-					r.seen.Store(true)
-				}
-				absent := IsAbsent(ctx, discovery, resource, err, r.seen.Load())
-				if r.absent.Store(absent); absent {
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+			err = r.retry(ctx, "list", func() (err error) {
+				if list, err = r.list(ctx, options); r.absent.Load() {
 					r.warn.Do(func() { WarnAbsent(resource) })
 					r.refused.Store(nil)
-					list, err = new(T), nil
+					list = L(new(T))
 				}
 				return err
 			})
@@ -78,7 +76,7 @@ func NewResource[T any, L interface {
 				return nil, r.awaitAPI(ctx)
 			}
 			err = r.retry(ctx, "watch", func() (err error) {
-				watcher, err = client.Watch(ctx, options)
+				watcher, err = r.current.Load().watch(ctx, options)
 				return err
 			})
 			return watcher, err
@@ -87,8 +85,32 @@ func NewResource[T any, L interface {
 	return r
 }
 
+// list reads the first version that the host serves. If there is none, it returns nothing.
+func (r *Resource) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	for _, v := range r.versions {
+		list, err := v.list(ctx, options)
+		if err == nil {
+			r.seen.Store(true)
+		}
+		if !IsAbsent(ctx, r.discovery, r.in(v), err, r.seen.Load()) {
+			r.current.Store(&v)
+			r.absent.Store(false)
+			return list, err
+		}
+	}
+	r.absent.Store(true)
+	return nil, nil
+}
+
+func (r *Resource) in(v version) schema.GroupVersionResource {
+	return r.resource.GroupResource().WithVersion(v.name)
+}
+
 // IsWatchListSemanticsUnSupported makes a reflector start with a list, which is where absence is found out.
 func (*Resource) IsWatchListSemanticsUnSupported() bool { return true }
+
+// Absent reports whether the last list found that the host does not serve the resource.
+func (r *Resource) Absent() bool { return r.absent.Load() }
 
 // Refusal returns an error that names the missing permission while the host forbids the resource, and otherwise nil.
 func (r *Resource) Refusal() error {
@@ -129,8 +151,10 @@ func (r *Resource) retry(ctx context.Context, verb string, call func() error) er
 // awaitAPI returns, once the API is served, the error that makes a reflector list again.
 func (r *Resource) awaitAPI(ctx context.Context) error {
 	_ = wait.PollUntilContextCancel(ctx, DiscoveryInterval, false, func(ctx context.Context) (bool, error) {
-		served, _ := isServed(ctx, r.discovery, r.resource)
-		return served, nil
+		return slices.ContainsFunc(r.versions, func(v version) bool {
+			served, _ := isServed(ctx, r.discovery, r.in(v))
+			return served
+		}), nil
 	})
 	return apierrors.NewResourceExpired("the resource has to be listed again")
 }

@@ -55,19 +55,14 @@ func (o *aggregatedOptions) run(ctx context.Context) error {
 	if err := errors.Join(slices.Concat(o.serverRun.Validate(), o.recommended.Validate(), o.admission.Validate())...); err != nil {
 		return fmt.Errorf("%w\nTo run without a host cluster, add --%s", err, standaloneFlag)
 	}
-	trust, err := newHostTrust(o.recommended.Authentication)
-	if err != nil {
-		return err
-	}
-	if trust != nil && trust.await(ctx) != nil {
+	if err := awaitHost(ctx, o.recommended.Authentication); errors.Is(err, context.Canceled) {
 		return nil // A signal has ended the wait.
+	} else if err != nil {
+		return err
 	}
 	c, err := o.config()
 	if err != nil {
 		return err
-	}
-	if trust != nil {
-		c.AddReadyzChecks(trust.check(&c.Config))
 	}
 	s, err := c.Complete().New("sample-apiserver", server.NewEmptyDelegate())
 	if err != nil {

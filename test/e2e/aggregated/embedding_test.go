@@ -42,13 +42,8 @@ func TestShippedRBAC(t *testing.T) {
 	if refused := slices.Concat(r.logged(t, "forbid"), r.logged(t, "Forbid")); len(refused) > 0 {
 		t.Errorf("the host refused something:\n%s", strings.Join(refused, "\n"))
 	}
-	// Kubernetes 1.34 lacks MutatingAdmissionPolicy v1; later hosts have it.
-	want := 1
-	if _, err := admin.AdmissionregistrationV1().MutatingAdmissionPolicies().List(t.Context(), metav1.ListOptions{}); err == nil {
-		want = 0
-	}
-	if got := r.logged(t, "mutatingadmissionpolic"); len(got) != want || want == 1 && !strings.HasPrefix(got[0], "W") {
-		t.Errorf("got %q, want %d warning about the API that the host lacks", got, want)
+	if absent := r.logged(t, "The host does not serve"); len(absent) > 0 {
+		t.Errorf("the server takes an API for absent:\n%s", strings.Join(absent, "\n"))
 	}
 }
 

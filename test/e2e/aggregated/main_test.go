@@ -58,6 +58,7 @@ func TestMain(m *testing.M) {
 func setUpAndRun(m *testing.M) (code int, err error) {
 	ctx := context.Background()
 	host, err = cluster.Start(ctx, cluster.Config{
+		Args:           betaPolicies,
 		Users:          map[string][]string{"alice": {"developers"}, "bob": nil},
 		Controllers:    []string{"namespace", "garbagecollector", "resourcequota"},
 		ControllerArgs: []string{"--resource-quota-sync-period=2s"},

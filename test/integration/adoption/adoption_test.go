@@ -104,7 +104,7 @@ func TestREADMEHasTheSameLines(t *testing.T) {
 }
 
 func TestFlundersAreGated(t *testing.T) {
-	config := start(t)
+	config := start(t, vestibuletest.Start(t, vestibuletest.Config{}), "/readyz")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	flunderClient := versioned.NewForConfigOrDie(config).WardleV1alpha1()
@@ -157,9 +157,9 @@ initializers:
   rules: [{apiGroups: [wardle.example.com], apiVersions: ["*"], resources: [flunders]}]
 `
 
-// start runs the server with a standalone one as its host, and returns an administrator's configuration.
-func start(t *testing.T) *rest.Config {
-	host, dir := vestibuletest.Start(t, vestibuletest.Config{}), t.TempDir()
+// start runs the server with a standalone one as its host. It returns an administrator's configuration once the probe passes.
+func start(t *testing.T, host *vestibuletest.Server, probe string) *rest.Config {
+	dir := t.TempDir()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(dir, "etcd"))
 	must(t, err)
 	t.Cleanup(func() { must(t, etcd.Close()) })
@@ -181,7 +181,7 @@ func start(t *testing.T) *rest.Config {
 			"--initializer-config", file, "--etcd-servers", etcd.URL(),
 			"--tls-cert-file", serving.CertFile, "--tls-private-key-file", serving.KeyFile, "--client-ca-file", ca.File,
 			"--kubeconfig", host.Kubeconfig(), "--authentication-kubeconfig", host.Kubeconfig(), "--authorization-kubeconfig", host.Kubeconfig(),
-			"--authentication-skip-lookup", "--enable-priority-and-fairness=false",
+			"--enable-priority-and-fairness=false",
 		})
 		stop(err)
 		stopped <- err
@@ -190,7 +190,7 @@ func start(t *testing.T) *rest.Config {
 
 	config := &rest.Config{Host: "https://" + listener.Addr().String()}
 	config.CAFile, config.CertFile, config.KeyFile = ca.File, alice.CertFile, alice.KeyFile
-	ready := cluster.Answers(config, "/readyz")
+	ready := cluster.Answers(config, probe)
 	var notReady error
 	if wait.PollUntilContextTimeout(running, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		notReady = ready(ctx)
