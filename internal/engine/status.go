@@ -64,7 +64,6 @@ func (c *client) hasStatusSubresource(ctx context.Context) (bool, error) {
 }
 
 // checkNamespaceEdit refuses an edit of a namespace's spec.finalizers, which an update ignores.
-// Storing it is no better: nothing would remove such a finalizer from a namespace that then fails.
 func checkNamespaceEdit(resource schema.GroupResource, before, after []byte) error {
 	if resource != (schema.GroupResource{Resource: "namespaces"}) {
 		return nil
