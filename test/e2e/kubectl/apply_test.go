@@ -88,7 +88,10 @@ func testApplyOverEarlierOne(s shell) {
 	s.start(version("web:1"), applyAndWait+" --timeout=10s").exits(3, "after 10s")
 	s.start(version("web:2"), applyAndWait).exits(2, "an earlier one is pending")
 	s.start(version("web:2"), "vestibule apply -f - --wait").exits(2, "an earlier one is pending") // An administrator could edit it.
+	again := s.start(version("web:1"), applyAndWait)
+	again.prints("Waiting for")
 	s.want(0, approveWeb)
+	again.exits(0, web+" is live")
 	s.want(0, imageOfWeb, "^web:1$")
 
 	const settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {kept: a, dropped: b}}"
