@@ -41,7 +41,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: workload-creator}
 rules: [{apiGroups: [sample.vestibule.dev], resources: [workloads], verbs: [create, get, list, watch, patch]}]`)
-	s.eventually(workload("probe", "scan"), "create -f - --dry-run=server -o yaml", "vestibule.dev/pending: scan.example.com")
+	s.eventually(workload("probe", "scan"), "create -f - --dry-run=server", "initializers would run .*scan.example.com")
 }
 
 func workload(name, step string) string {

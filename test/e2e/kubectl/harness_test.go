@@ -56,7 +56,7 @@ kind: RoleBinding
 metadata: {name: alice}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: workload-creator}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: alice}]`, namespace))
-		s.eventually(workload("probe", ""), "create -f - --dry-run=server -o yaml"+asAlice, "vestibule.dev/pending")
+		s.eventually(workload("probe", ""), "create -f - --dry-run=server"+asAlice, "initializers would run .*approval.example.com")
 		test(s)
 	})
 }
