@@ -61,8 +61,8 @@ func TestOneWriteKeepsWhatTheTypeLacks(t *testing.T) {
 	if writes.Load() != 1 || len(requests) > 0 {
 		t.Errorf("%d writes and %d calls, want one of each", writes.Load(), len(requests)+1)
 	}
-	if len(got.ManagedFields) != 2 {
-		t.Errorf("want the creator and the initializer as managers, got %v", got.ManagedFields)
+	if len(got.ManagedFields) != 1 {
+		t.Errorf("want the creator as the only manager, got %v", got.ManagedFields)
 	}
 }
 
