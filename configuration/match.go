@@ -14,7 +14,6 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/object"
 
-	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 )
 
@@ -38,26 +37,6 @@ func (s *Store) Match(ctx context.Context, a admission.Attributes, o admission.O
 		return nil, nil
 	}
 	return s.newRequest(a, o, stored).steps(ctx, candidates)
-}
-
-// Policy returns the step for an initializer that a client has named: the first configured under
-// that name whose rules cover resource, or else the first of that name, or else one with the defaults.
-func (s *Store) Policy(ctx context.Context, resource schema.GroupResource, name string) (initialization.Step, error) {
-	current, err := s.loaded(ctx)
-	if err != nil {
-		return initialization.Step{}, err
-	}
-	for _, c := range current.candidates(resource) {
-		if c.step.Name == name {
-			return c.newStep(), nil
-		}
-	}
-	for _, e := range current.entries {
-		if e.step.Name == name {
-			return e.newStep(), nil
-		}
-	}
-	return stepOf(v1alpha1.Initializer{Name: name}), nil
 }
 
 // request is one create being matched.

@@ -43,7 +43,7 @@ func (p *plugin) chosenSteps(ctx context.Context, a admission.Attributes, o admi
 		return nil, err
 	}
 	steps, err := rules.Choose(answer, configured, who, a.GetNamespace(), func(name string) (initialization.Step, error) {
-		return p.gate.Configuration.Policy(ctx, resource, name)
+		return p.gate.Configuration.PolicyFor(ctx, a, o, name)
 	})
 	if err != nil {
 		return nil, err

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
 	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
@@ -30,7 +29,7 @@ const PluginName = "Initializers"
 // Configuration says which steps apply. It is a *configuration.Store.
 type Configuration interface {
 	Match(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, stored bool) ([]initialization.Step, error)
-	Policy(ctx context.Context, resource schema.GroupResource, name string) (initialization.Step, error)
+	PolicyFor(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, name string) (initialization.Step, error)
 }
 
 // Guard learns the plugins as a decorator, and then stands in for their chain.

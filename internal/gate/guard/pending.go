@@ -55,7 +55,14 @@ func (g *Guard) admitPending(ctx context.Context, t *ticket.Ticket, a admission.
 
 	write := rules.Write{
 		User: a.GetUserInfo(), CompiledIn: t.Is(ticket.CompiledIn), Namespace: a.GetNamespace(), Deleting: old.GetDeletionTimestamp() != nil, Now: time.Now(),
-		Policy: func(name string) (initialization.Step, error) { return g.configuration.Policy(ctx, v.Resource, name) },
+		Policy: func(name string) (initialization.Step, error) {
+			var step initialization.Step
+			err := asCreate(ctx, v, a, o, false, func(ctx context.Context, create admission.Attributes) (err error) {
+				step, err = g.configuration.PolicyFor(ctx, create, o, name)
+				return err
+			})
+			return step, err
+		},
 	}
 	if a.GetSubresource() == "" && sent.HasAnnotation && sent.Annotation != stored.Annotation {
 		if unreadable != nil {

@@ -94,10 +94,10 @@ func asCreate(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o 
 	check func(context.Context, admission.Attributes) error,
 ) error {
 	object, kind, resource := a.GetObject(), a.GetKind(), a.GetResource()
-	if resource.Version != v.New.Version {
+	if resource.Version != v.Old.Version {
 		// The kind is empty if that version is no longer served.
-		if theirs := o.GetEquivalentResourceMapper().KindFor(v.Resource.WithVersion(v.New.Version), ""); !theirs.Empty() {
-			kind, resource.Version = theirs, v.New.Version
+		if theirs := o.GetEquivalentResourceMapper().KindFor(v.Resource.WithVersion(v.Old.Version), ""); !theirs.Empty() {
+			kind, resource.Version = theirs, v.Old.Version
 		}
 	}
 	// A built-in type is in its internal version whatever the request's, but a custom resource is in the request's.
@@ -114,7 +114,7 @@ func asCreate(ctx context.Context, v *ticket.Verdict, a admission.Attributes, o 
 	if a.IsDryRun() {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	creator, obj := rules.Creator(v.New), metaOf(object)
+	creator, obj := rules.Creator(v.Old), metaOf(object)
 	version := obj.GetResourceVersion()
 	obj.SetResourceVersion("")
 	err := check(

@@ -144,3 +144,13 @@ func TestWriteThatChangesNothingNeedsNoPermission(t *testing.T) {
 		equal(t, "the object", before, s.read("one"))
 	})
 }
+
+func TestAddedStepHasThePolicyOfTheEntryThatMatches(t *testing.T) {
+	const added = "twice.example.com"
+	s := newScene(t, workloads, stepA)
+	s.stage("one, labels: {tier: production}")
+	s.configure(s.namespace+"-1", added+", failurePolicy: Ignore, objectSelector: {matchLabels: {tier: test}}")
+	s.configure(s.namespace+"-2", added+", timeoutSeconds: 77, objectSelector: {matchLabels: {tier: production}}")
+	s.answer(s.ivy, "one", list(added)).want(http.StatusOK)
+	equal(t, "the step", initialization.Step{Name: added, TimeoutSeconds: 77, FailurePolicy: "Fail"}, s.state("one").Pending[0])
+}
