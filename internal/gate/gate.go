@@ -107,7 +107,7 @@ func (g *Gate) Install(c *server.RecommendedConfig) error {
 		g.caller.Attach(api, config)
 		config.AuditBackend = hold.Unaudited(config.AuditBackend)
 		return &hold.Filter{
-			Desk: g.Desk, Chain: buildChain(hold.Uncounted(api), config), API: api,
+			Desk: g.Desk, Chain: buildChain(filter.WithRequests(hold.Uncounted(api)), config), API: api,
 			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
 		}
 	}
