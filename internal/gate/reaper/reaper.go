@@ -4,9 +4,11 @@ package reaper
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,6 +90,7 @@ func (r *Reaper) tend(ctx context.Context, ref tracker.Ref, skips bool) error {
 	defer cancel()
 
 	var wrote bool
+	var remove func() error
 	object, err := backend.Swap(ctx, ref, func(obj metav1.Object, state *initialization.State) *initialization.State {
 		now := time.Now()
 		chore, due := rules.NextChore(obj, state)
@@ -95,12 +98,16 @@ func (r *Reaper) tend(ctx context.Context, ref tracker.Ref, skips bool) error {
 		switch {
 		case !wrote:
 		case chore == rules.ChoreExpire:
+			remove = func() error { return r.delete(ctx, backend, ref, obj, rules.Expire(state)) }
 			return rules.Expire(state)
 		default:
 			obj.SetFinalizers(rules.Finalizers(obj, state, now))
 		}
 		return state
 	})
+	if errors.Is(err, rpctypes.ErrRequestTooLarge) && remove != nil { // It was stored without room for a result.
+		return remove()
+	}
 	if err != nil || wrote {
 		return err
 	}

@@ -151,3 +151,15 @@ func TestGeneratedNameIsWithdrawnWithoutItsHolder(t *testing.T) {
 	etcd.plant(s, "orphan", s.read(strings.TrimPrefix(next(), "ADDED ")).GetAnnotations()[initialization.Annotation])
 	eventually(t, "the copy is gone", func() bool { return etcd.raw(s, "orphan") == "" })
 }
+
+func TestObjectWithoutRoomForAResultExpires(t *testing.T) {
+	t.Parallel()
+	etcd := newStore(t)
+	s := sceneIn(t, vestibuletest.Start(t, serverConfig(etcd.flag)), "full", widgets)
+	etcd.plant(s, "full", fixture(t, "v1-overdue"), func(obj *unstructured.Unstructured) {
+		annotations := obj.GetAnnotations()
+		annotations["pad"] = strings.Repeat("x", 1536<<10-len(encode(t, obj))-200)
+		obj.SetAnnotations(annotations)
+	})
+	eventually(t, "it is gone", func() bool { return etcd.raw(s, "full") == "" })
+}
