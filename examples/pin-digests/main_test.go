@@ -82,10 +82,12 @@ func TestPinDigests(t *testing.T) {
 
 func spec(image string) map[string]any {
 	containers := func(name string) []any {
-		return []any{map[string]any{"name": name, "image": image, "imagePullPolicy": "Always", "resources": map[string]any{}}}
+		return []any{map[string]any{"name": name, "image": image, "imagePullPolicy": "Always", "resources": map[string]any{},
+			"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}}
 	}
 	return map[string]any{"replicas": int64(3), "template": map[string]any{
 		"metadata": map[string]any{},
-		"spec":     map[string]any{"restartPolicy": "Always", "initContainers": containers("setup"), "containers": containers("app")},
+		"spec": map[string]any{"restartPolicy": "Always", "dnsPolicy": "ClusterFirst", "schedulerName": "default-scheduler", "securityContext": map[string]any{},
+			"terminationGracePeriodSeconds": int64(30), "initContainers": containers("setup"), "containers": containers("app")},
 	}}
 }
