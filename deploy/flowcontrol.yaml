@@ -1,7 +1,8 @@
 # A held request takes no seat in the server, but it keeps one in the host that proxies it.
 # Without these, a few hundred held creates use up the seats of their initializers and of everyone else.
 #
-# Creates are exempt. The server bounds them by --max-held-creates.
+# Creates are exempt in the host. The server, which reads these objects too, queues them at the level
+# of updates until they are stored, and then bounds them by --max-held-creates.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:

@@ -19,6 +19,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/startup"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/datadir"
@@ -80,7 +81,7 @@ func (o *Options) start(ctx context.Context, limits embeddedetcd.Limits) (*Serve
 	}
 	go func() {
 		defer close(s.done)
-		err := serve(ctx, generic)
+		err := serve(startup.WithFailure(ctx, func(err error) { cancel(failure{err}) }), generic)
 		cancel(err)
 		if cause, ok := errors.AsType[failure](context.Cause(ctx)); ok {
 			err = errors.Join(cause.error, err)

@@ -15,7 +15,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/explain/explanation"
+	"github.com/vestibule/vestibule/internal/gate/ticket"
 )
 
 // Filter answers a dry run of a create, an update or a patch with an
@@ -53,17 +55,22 @@ func serve(w http.ResponseWriter, req *http.Request, next http.Handler) {
 
 	body := response.body.Bytes()
 	var seen [][]byte
+	var initializers []initialization.Step
 	if document, err := utilyaml.ToJSON(sent.Bytes()); err == nil {
 		seen = append(seen, document)
 	}
 	if response.code < http.StatusMultipleChoices {
 		seen = append(seen, body)
+		if v := ticket.From(req.Context()).LastVerdict(); v != nil && v.New != nil {
+			initializers = v.New.Pending
+		}
 	}
 	// A body that is not JSON, such as the router's 404, goes out as it is.
 	if explained, err := json.Marshal(explanation.Explanation{
-		TypeMeta: metav1.TypeMeta{APIVersion: explanation.APIVersion, Kind: explanation.Kind},
-		Steps:    t.steps(req.Method == http.MethodPost, seen...),
-		Response: body,
+		TypeMeta:     metav1.TypeMeta{APIVersion: explanation.APIVersion, Kind: explanation.Kind},
+		Steps:        t.steps(req.Method == http.MethodPost, seen...),
+		Initializers: initializers,
+		Response:     body,
 	}); err == nil {
 		body = explained
 		w.Header().Del("Content-Length")

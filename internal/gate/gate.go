@@ -19,6 +19,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/configuration"
+	"github.com/vestibule/vestibule/internal/fairness"
 	"github.com/vestibule/vestibule/internal/gate/access"
 	"github.com/vestibule/vestibule/internal/gate/filter"
 	"github.com/vestibule/vestibule/internal/gate/guard"
@@ -94,6 +95,7 @@ func (g *Gate) Install(c *server.RecommendedConfig) error {
 		return nil
 	}
 	metrics.Register()
+	fairness.BoundCreates(&c.Config)
 	c.AdmissionControl = g.Guard.Wrap(c.AdmissionControl)
 
 	getter := &filter.Getter{Next: c.RESTOptionsGetter, Tracker: g.tracker, Access: g.Access, GetStatus: g.settings.GetStatus}

@@ -103,7 +103,7 @@ func (c *cluster) dryRun(ctx context.Context, obj *unstructured.Unstructured) (*
 func (r *report) read(body []byte, requestErr error) error {
 	var e explanation.Explanation
 	if json.Unmarshal(body, &e) == nil && e.APIVersion == explanation.APIVersion && e.Kind == explanation.Kind {
-		r.Explained, r.Steps, body = true, e.Steps, e.Response
+		r.Explained, r.Steps, r.Initializers, body = true, e.Steps, e.Initializers, e.Response
 	}
 	if requestErr != nil {
 		status := &metav1.Status{}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/initialization"
 )
 
 const (
@@ -21,6 +23,8 @@ type Explanation struct {
 	metav1.TypeMeta `json:",inline"`
 	// Steps are the plugin calls that changed, warned or refused, in order.
 	Steps []Step `json:"steps"`
+	// Initializers are those that a created object would wait for.
+	Initializers []initialization.Step `json:"initializers,omitempty"`
 	// Response is the body that the dry run would have had: the object, or a Status.
 	Response json.RawMessage `json:"response"`
 }

@@ -71,10 +71,10 @@ func validateNamespace(n *corev1.Namespace) field.ErrorList {
 		phase = corev1.NamespaceTerminating
 	}
 	errs := apigroup.OneOf(field.NewPath("status", "phase"), &n.Status.Phase, phase)
-	for i, finalizer := range n.Spec.Finalizers {
-		errs = append(errs, apigroup.Invalid(field.NewPath("spec", "finalizers").Index(i), finalizer, content.IsLabelKey(string(finalizer)))...)
+	for _, finalizer := range n.Spec.Finalizers {
+		errs = append(errs, apigroup.Invalid(field.NewPath("spec", "finalizers"), finalizer, content.IsLabelKey(string(finalizer)))...)
 	}
-	return errs
+	return append(errs, store.QualifiedFinalizers(field.NewPath("spec", "finalizers"), n.Spec.Finalizers)...)
 }
 
 // withoutDeleteCollection leaves out the one verb that would remove namespaces and not their content.

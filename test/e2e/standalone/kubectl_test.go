@@ -50,7 +50,8 @@ func TestKubectl(t *testing.T) {
 	for _, k := range kinds {
 		s.run(t, k.named("old"), "apply", "-f-")
 	}
-	s.run(t, configuration, "apply", "-f-")
+	_, err = s.kubectl.RunWithInput(t.Context(), configuration, "apply", "-f-") // It warns that nobody watches for the steps.
+	cluster.Check(t, err)
 
 	for _, k := range kinds {
 		t.Run(k.resource, func(t *testing.T) {

@@ -5,6 +5,7 @@
   create:
   - {metadata: {labels: {kubernetes.io/metadata.name: other}}}
   - {spec: {finalizers: [example.com/a]}}
+  - {spec: {finalizers: [unqualified]}}
   - {spec: {finalizers: [a b]}}
   - {status: {phase: Terminating}}
   update:
