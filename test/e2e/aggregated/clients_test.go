@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/gentype"
@@ -111,8 +113,11 @@ func (s *space) configure() {
 // gated returns a check, by dry run, that a server admits a create and would hold it, or would not.
 func (s *space) gated(server *rest.Config, want bool) func() error {
 	return func() error {
-		w, err := workloads(server, s.name).Create(s.t.Context(), workload("probe"), dryRun)
-		if err == nil && initialization.IsPending(w) != want {
+		result := restClient(server).Post().Namespace(s.name).Resource(workloadResource.Resource).
+			Param("dryRun", metav1.DryRunAll).Body(workload("probe")).Do(s.t.Context())
+		gated := slices.ContainsFunc(result.Warnings(), func(w utilnet.WarningHeader) bool { return strings.Contains(w.Text, "initializers would run") })
+		err := result.Error()
+		if err == nil && gated != want {
 			return fmt.Errorf("a create is gated: %t, want %t", !want, want)
 		}
 		return err
