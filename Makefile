@@ -20,7 +20,7 @@ help: ## List the targets
 
 demo: ## Show two initializers at work on a temporary server
 	@echo "Building the demo. The first build takes a few minutes."
-	@go run ./internal/demo
+	@go run ./examples/demo
 
 run: ## Leave a standalone server up, and print kubectl lines to try
 	@echo "Building the server. The first build takes a few minutes."
@@ -43,7 +43,7 @@ chaos: ## Run the fault test with at least 10,000 creates and 30 kills
 fuzz: ## Fuzz each parser for FUZZTIME
 	go test -run='^$$' -fuzz=FuzzAnswer -fuzztime=$(FUZZTIME) ./internal/gate/rules
 	go test -run='^$$' -fuzz=FuzzStoredState -fuzztime=$(FUZZTIME) ./internal/gate/rules
-	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./configuration
+	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./internal/configuration
 
 bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/performance.md
 	go run ./test/load $(BENCHFLAGS)

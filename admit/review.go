@@ -21,7 +21,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/warning"
 
-	"github.com/vestibule/vestibule/internal/overlay"
+	"github.com/vestibule/vestibule/internal/codec/overlay"
 )
 
 // review answers one request. Whatever goes wrong is a refusal.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vestibule/vestibule/internal/overlay"
+	"github.com/vestibule/vestibule/internal/codec/overlay"
 )
 
 // Func is the business logic of a mutator or a validator. T is any type that

@@ -20,7 +20,7 @@ generate deepcopy-gen deepcopy ./apis/... "$sample/..."
 generate defaulter-gen defaults "${sample_versions[@]}"
 generate conversion-gen conversion "${sample_versions[@]}"
 
-openapi internal/openapi \
+openapi internal/server/openapi \
   k8s.io/apimachinery/pkg/{api/resource,apis/meta/v1,runtime,util/intstr,version} \
   k8s.io/api/{admissionregistration,authentication,authorization,core,rbac,storage}/v1
 openapi internal/sample/openapi --output-model-name-file zz_generated.model_name.go "${sample_versions[@]}"

@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vestibule/vestibule/internal/metadata"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 // Complete marks the named initializer's step as done in obj. Write obj back to make it so.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/configuration"
+	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate"
 	"github.com/vestibule/vestibule/plugin/initializers"
 )

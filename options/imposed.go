@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/vestibule/vestibule/internal/engine"
-	"github.com/vestibule/vestibule/internal/startup"
+	"github.com/vestibule/vestibule/internal/server/startup"
 )
 
 const imposedHook = "imposed-initializers"

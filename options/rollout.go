@@ -15,8 +15,8 @@ import (
 	validatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
 	"k8s.io/apiserver/pkg/server"
 
-	"github.com/vestibule/vestibule/internal/explain"
-	"github.com/vestibule/vestibule/internal/warnonly"
+	"github.com/vestibule/vestibule/internal/inspect/explain"
+	"github.com/vestibule/vestibule/internal/inspect/warnonly"
 	"github.com/vestibule/vestibule/plugin/initializers"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kube-openapi/pkg/common"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/standalone/internal/admissionregistration"
 	"github.com/vestibule/vestibule/standalone/internal/core"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"

@@ -20,9 +20,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
-	"github.com/vestibule/vestibule/internal/apigroup"
-	"github.com/vestibule/vestibule/internal/fairness"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
+	"github.com/vestibule/vestibule/internal/server/fairness"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"

@@ -18,8 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/apis"
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
-	"github.com/vestibule/vestibule/internal/startup"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/server/startup"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/datadir"

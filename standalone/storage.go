@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
 const probeTimeout = 20 * time.Second

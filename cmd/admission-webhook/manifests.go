@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/apis"
-	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/plugin/podpreset"
 )
 

@@ -23,7 +23,7 @@ import (
 
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/internal/catalog"
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 	"github.com/vestibule/vestibule/plugin/noderestriction"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

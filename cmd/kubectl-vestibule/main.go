@@ -9,7 +9,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the kubeconfig auth providers that kubectl has
 
-	"github.com/vestibule/vestibule/internal/kubectl"
+	"github.com/vestibule/vestibule/cmd/kubectl-vestibule/internal/kubectl"
 )
 
 func main() {

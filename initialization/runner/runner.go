@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/codec/overlay"
 	"github.com/vestibule/vestibule/internal/engine"
-	"github.com/vestibule/vestibule/internal/overlay"
 )
 
 // Func is the business logic of an initializer. T is any type that the object's

@@ -18,8 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
-	"github.com/vestibule/vestibule/configuration"
-	"github.com/vestibule/vestibule/internal/fairness"
+	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate/access"
 	"github.com/vestibule/vestibule/internal/gate/filter"
 	"github.com/vestibule/vestibule/internal/gate/guard"
@@ -28,6 +27,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/reaper"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/server/fairness"
 )
 
 // shutdownGrace lets quick initializers finish before a server that is stopping answers its held creates.

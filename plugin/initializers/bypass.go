@@ -14,10 +14,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/internal/gate/auditkey"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/metadata"
 )
 
 // chosenSteps returns the steps that a creator lists in place of the configured ones.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

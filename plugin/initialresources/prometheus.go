@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/transport"
 
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 const (

@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/internal/hostapi"
-	"github.com/vestibule/vestibule/internal/manifest"
-	"github.com/vestibule/vestibule/internal/metadata"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 

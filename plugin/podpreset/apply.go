@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/metadata"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

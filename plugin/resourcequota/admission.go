@@ -24,8 +24,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/recount"
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/recount"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/vestibule/vestibule/internal/recount"
+	"github.com/vestibule/vestibule/internal/quota/recount"
 	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

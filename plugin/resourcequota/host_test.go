@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 	"github.com/vestibule/vestibule/plugin/internal/plugintest"
 	"github.com/vestibule/vestibule/plugin/workload"
 )

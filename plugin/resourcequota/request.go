@@ -17,7 +17,7 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
 
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/internal/typed"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vestibule/vestibule/internal/overlay"
+	"github.com/vestibule/vestibule/internal/codec/overlay"
 )
 
 // decode copies the parts of an unstructured object into k8s.io/api types.

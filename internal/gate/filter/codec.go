@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vestibule/vestibule/internal/metadata"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 )
 
 const (

@@ -16,13 +16,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/gate/auditkey"
 	"github.com/vestibule/vestibule/internal/gate/metrics"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/ticket"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
-	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // attempt is what one try at an update turned out to be. Storage tries again if the object has changed.

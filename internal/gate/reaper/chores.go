@@ -16,12 +16,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/gate/auditkey"
 	"github.com/vestibule/vestibule/internal/gate/metrics"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
-	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // delete removes a failed or deleted object as it was just read, and so never a revealed one.

@@ -19,9 +19,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
-	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 const choreTimeout = time.Minute

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/metadata"
 )
 
 // Object is what a status says about a pending object.

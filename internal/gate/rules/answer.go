@@ -15,7 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 // A Violation is a write that the rules refuse.

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/metadata"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 )
 
 // Marks are the label and the annotation of one object. The zero value is neither.

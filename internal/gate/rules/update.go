@@ -8,7 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 // A Write is the circumstances of an answer. The writer has the permission to initialize.

@@ -13,8 +13,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/plaintext"
 )
 
 // resource holds the pending objects of one resource, and the creates held for them.

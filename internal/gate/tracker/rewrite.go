@@ -13,7 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 const rewriters = 4

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vestibule/vestibule/internal/apigroup/resourcelist"
+	"github.com/vestibule/vestibule/internal/server/apigroup/resourcelist"
 )
 
 // DefaultPodSpec gives a Workload's pod template the defaults of a Deployment's, so that a policy reads both alike.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/standalone"
 )

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/names"
 
 	"github.com/vestibule/vestibule/initialization/strategy"
-	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
 // New returns the storage of workloads and of their status, by path.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
 // workloadStrategy governs writes to everything but the status.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
 func table() apigroup.Table[*api.Workload] {

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
-	"github.com/vestibule/vestibule/internal/apigroup/resourcelist"
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup/resourcelist"
 )
 
 func validateWorkload(w *api.Workload) field.ErrorList {

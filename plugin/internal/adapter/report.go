@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/warning"
 
-	"github.com/vestibule/vestibule/internal/metadata"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 const maxWarningBytes = 512

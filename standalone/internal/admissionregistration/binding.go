@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 

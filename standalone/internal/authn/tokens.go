@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
 )
 
 var (

@@ -16,7 +16,7 @@ import (
 	storageerrors "k8s.io/apiserver/pkg/storage/errors"
 	"k8s.io/apiserver/pkg/util/dryrun"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 

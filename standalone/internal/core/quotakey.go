@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/apigroup/resourcelist"
+	"github.com/vestibule/vestibule/internal/server/apigroup/resourcelist"
 )
 
 // With the keys for huge pages, these are all that have no domain.

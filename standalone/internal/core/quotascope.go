@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
 // scopes says what a quota with each scope may hold.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vestibule/vestibule/internal/apigroup"
-	"github.com/vestibule/vestibule/internal/apigroup/resourcelist"
+	"github.com/vestibule/vestibule/internal/server/apigroup"
+	"github.com/vestibule/vestibule/internal/server/apigroup/resourcelist"
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 

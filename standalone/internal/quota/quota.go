@@ -14,8 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/recount"
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/recount"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 )
 
 // Install adds the controller to the config as a post-start hook. Pass the result to the admission

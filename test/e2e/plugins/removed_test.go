@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 

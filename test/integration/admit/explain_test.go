@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vestibule/vestibule/admit"
-	"github.com/vestibule/vestibule/internal/explain/explanation"
-	"github.com/vestibule/vestibule/internal/kubectl"
+	"github.com/vestibule/vestibule/cmd/kubectl-vestibule/internal/kubectl"
+	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
 	"github.com/vestibule/vestibule/vestibuletest"

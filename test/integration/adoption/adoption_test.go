@@ -30,7 +30,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/vestibuletest"

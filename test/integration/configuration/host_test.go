@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/vestibule/vestibule/configuration"
+	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
 	"github.com/vestibule/vestibule/vestibuletest"
 )

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
 	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 

@@ -21,7 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/vestibule/vestibule/internal/manifest"
+	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
 	"github.com/vestibule/vestibule/standalone"

@@ -12,7 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 

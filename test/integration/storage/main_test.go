@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/vestibuletest"
 )

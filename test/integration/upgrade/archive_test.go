@@ -18,7 +18,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/vestibule/vestibule/internal/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 )
 
 // unpack returns the data directory in an archive that testdata/record.sh made, and the objects as their server gave them.

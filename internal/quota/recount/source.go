@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 )
 
 // source knows the cost of each object of one resource.

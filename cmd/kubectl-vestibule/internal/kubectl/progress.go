@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 const (

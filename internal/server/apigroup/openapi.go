@@ -10,7 +10,7 @@ import (
 	"k8s.io/kube-openapi/pkg/util"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
-	"github.com/vestibule/vestibule/internal/openapi"
+	"github.com/vestibule/vestibule/internal/server/openapi"
 )
 
 // SetOpenAPI makes a server publish OpenAPI v2 and v3 for the types in schemes.

@@ -18,8 +18,8 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/internal/explain/fields"
-	"github.com/vestibule/vestibule/internal/plaintext"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
+	"github.com/vestibule/vestibule/internal/inspect/explain/fields"
 )
 
 // maxDetailBytes leaves room for several findings in the 4 KiB that a response has for warnings.

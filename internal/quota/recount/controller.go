@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/explain/explanation"
+	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
 )
 
 func (p *program) explainCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/vestibule/vestibule/configuration"
+	"github.com/vestibule/vestibule/internal/configuration"
 )
 
 func Example() {

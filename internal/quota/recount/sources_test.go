@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/discovery/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/vestibule/vestibule/internal/usage"
+	"github.com/vestibule/vestibule/internal/quota/usage"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 

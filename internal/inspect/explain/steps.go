@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vestibule/vestibule/internal/explain/explanation"
-	"github.com/vestibule/vestibule/internal/explain/fields"
+	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
+	"github.com/vestibule/vestibule/internal/inspect/explain/fields"
 )
 
 // known holds what the caller has seen anyway. Nothing else is shown: not what

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/internal/explain/explanation"
-	"github.com/vestibule/vestibule/internal/explain/fields"
+	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
+	"github.com/vestibule/vestibule/internal/inspect/explain/fields"
 )
 
 // Decorate is an admission.DecoratorFunc. It does nothing to a request that Filter has not marked.
