@@ -2,6 +2,7 @@ package initialization
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vestibule/vestibule/internal/codec/metadata"
 )
@@ -23,6 +25,9 @@ const (
 	// removes at the reveal. It holds the object only if that fails or is deleted while pending.
 	CleanupFinalizerPrefix = "cleanup.vestibule.dev/"
 
+	// Format is the version of the State that this release writes, and the latest that it reads.
+	Format = 1
+
 	// MaxSteps is the most steps that one object can have, done and pending together.
 	MaxSteps = 32
 	// MaxMessageBytes is the longest progress message.
@@ -34,6 +39,8 @@ const (
 // State is how far a pending object has come. Clients write the names in Pending,
 // Message and Result, and echo Token. The server restores everything else.
 type State struct {
+	// Format changes when a release that lacks a new field would misread the state. If it is absent, it is 1.
+	Format int `json:"format,omitempty"`
 	// Pending lists the steps to come. The first, the head, is running.
 	Pending []Step `json:"pending"`
 	// Message is the head's progress, for people.
@@ -91,6 +98,29 @@ func (s *State) Head() string {
 	return s.Pending[0].Name
 }
 
+// CheckTurn returns why the head can no longer answer, or nil if it can. Deleting says whether the object has a deletion timestamp.
+func (s *State) CheckTurn(deleting bool, now time.Time) error {
+	switch {
+	case s.Result != nil:
+		return fmt.Errorf("the object has failed, and that is final: %s", s.Result.Message)
+	case deleting:
+		return errors.New("the object is being deleted, and will never be revealed")
+	case s.Expired || !s.Deadline.IsZero() && !now.Before(s.Deadline):
+		return fmt.Errorf("the turn of initializer %q ended at %s", s.Head(), s.Deadline.Format(time.RFC3339))
+	case !s.WithdrawAt.IsZero() && !now.Before(s.WithdrawAt):
+		return errors.New("the object is withdrawn, because its name was generated and its creator has stopped waiting")
+	}
+	return nil
+}
+
+// CheckName returns an error unless name can be a step's.
+func CheckName(name string) error {
+	if len(name) > validation.LabelValueMaxLength || len(validation.IsFullyQualifiedName(nil, name)) > 0 {
+		return fmt.Errorf("a name is a domain of three or more segments such as scan.example.com, with at most %d characters", validation.LabelValueMaxLength)
+	}
+	return nil
+}
+
 // IsPending reports whether obj is still hidden.
 func IsPending(obj metav1.Object) bool {
 	_, pending := metadata.Label(obj, Label)
@@ -106,6 +136,9 @@ func Read(obj metav1.Object) (*State, error) {
 	state := &State{}
 	if err := json.Unmarshal([]byte(text), state); err != nil {
 		return nil, fmt.Errorf("annotation %s is unreadable: %w", Annotation, err)
+	}
+	if state.Format > Format {
+		return nil, fmt.Errorf("annotation %s has format %d, which takes a later release", Annotation, state.Format)
 	}
 	if len(state.Pending) == 0 {
 		return nil, fmt.Errorf("annotation %s lists no pending step", Annotation)

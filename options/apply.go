@@ -73,7 +73,7 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{g, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
+		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
 	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
 		if o.ConfigFile != "" {
 			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)

@@ -13,7 +13,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // Strategy governs a store's creates and updates.
@@ -66,8 +67,8 @@ func (w *wrapper) ValidateUpdate(ctx context.Context, object, old runtime.Object
 		}
 	}
 	errs := rest.ValidateCreate(ctx, object, w.Strategy)
-	if v := ticket.From(ctx).LastVerdict(); len(errs) > 0 && w.relaxed != nil && v != nil && v.Reveals() {
-		_ = v.Deny(w.invalid(object, errs)) // The store makes the writer's error from errs.
+	if write := inflight.From(ctx).LastWrite(); len(errs) > 0 && w.relaxed != nil && inflight.Is[rules.Reveal](write) {
+		_ = write.Deny(w.invalid(object, errs)) // The store makes the writer's error from errs.
 	}
 	return errs
 }
@@ -99,10 +100,9 @@ func (w *wrapper) DeclarativeValidationConfig(ctx context.Context, object, old r
 	return rest.DeclarativeValidationConfig{}
 }
 
-// relaxes reports whether the object will be stored as pending. In a dry run only the verdict says so.
+// relaxes reports whether the object will be stored as pending. In a dry run only the decision says so.
 func (w *wrapper) relaxes(ctx context.Context, object runtime.Object) bool {
-	v := ticket.From(ctx).LastVerdict()
-	return w.relaxed != nil && (isPending(object) || v != nil && v.To.HasLabel)
+	return w.relaxed != nil && (isPending(object) || inflight.Is[rules.Hold](inflight.From(ctx).LastWrite()))
 }
 
 func isPending(object runtime.Object) bool {

@@ -18,10 +18,9 @@ import (
 	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
@@ -32,12 +31,7 @@ func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcom
 	if backend := f.Tracker.Backend(w.Ref.Resource); backend != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 		defer cancel()
-		object, err := backend.Swap(ctx, w.Ref, func(obj metav1.Object, state *initialization.State) *initialization.State {
-			if obj.GetDeletionTimestamp() != nil {
-				return state
-			}
-			return rules.Withdraw(state)
-		})
+		_, object, err := f.Tracker.Decide(ctx, backend, w.Ref, rules.WaitEnded{})
 		if err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot withdraw an object with a generated name", "resource", w.Ref.Resource, "key", plaintext.Line(w.Ref.Key))
 		} else {
@@ -48,7 +42,7 @@ func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcom
 }
 
 // answer sends the reply to a held create, and records it as the request's handler would have.
-func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *ticket.Hold, outcome *tracker.Outcome, began time.Time, mayRetry bool) {
+func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Hold, outcome *tracker.Outcome, began time.Time, mayRetry bool) {
 	for _, header := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
 		w.Header().Del(header) // They were the swallowed reply's.
 	}
@@ -99,11 +93,11 @@ func addWarning(header http.Header, text string) {
 
 // readBack passes the revealed object through its store, whose Decorator may have a last word.
 func (f *Filter) readBack(get *http.Request, outcome *tracker.Outcome) runtime.Object {
-	t := &ticket.Ticket{Answer: outcome}
+	t := &inflight.Request{Answer: outcome}
 	info, _ := request.RequestInfoFrom(get.Context())
 	creator, _ := request.UserFrom(get.Context())
 	// A context of its own keeps this read out of the audit event.
-	read := get.WithContext(ticket.With(request.WithUser(request.WithRequestInfo(context.Background(), info), creator), t))
+	read := get.WithContext(inflight.With(request.WithUser(request.WithRequestInfo(context.Background(), info), creator), t))
 	read.Header = http.Header{"Accept": {"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}} // The least to encode.
 	serveUnless(f.API, responsewriter.NewInMemoryResponseWriter(), read, func(int) bool { return true })
 	if t.Read == nil { // The resource has no GET.
@@ -113,10 +107,10 @@ func (f *Filter) readBack(get *http.Request, outcome *tracker.Outcome) runtime.O
 }
 
 // asGet returns a GET of the object that the request creates.
-func asGet(req *http.Request, h *ticket.Hold, name string) *http.Request {
-	info := *h.Request
+func asGet(req *http.Request, h *inflight.Hold, name string) *http.Request {
+	info := *h.Info
 	info.Verb, info.Name = "get", name
-	if h.Request.Verb == "create" {
+	if h.Info.Verb == "create" {
 		info.Path = path.Join(info.Path, info.Name)
 		info.Parts = append(slices.Clip(info.Parts), info.Name)
 	}

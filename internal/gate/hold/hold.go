@@ -17,12 +17,13 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
-// Filter gives each request its ticket, and holds the creates that admission and storage registered.
+// Filter gives each request its [inflight.Request], and holds the creates that admission and storage registered.
 type Filter struct {
-	*Desk
+	*Entrance
 	// Chain is the server's whole handler chain, and API the handler inside it.
 	Chain, API http.Handler
 	// Wait is the longest hold of a request without a timeout. HostTimeout is when a host cuts a request that it proxies.
@@ -32,40 +33,38 @@ type Filter struct {
 }
 
 func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	t := &ticket.Ticket{OptedIn: optsIn(req)}
+	r := &inflight.Request{OptedIn: optsIn(req)}
 	if req.Method != http.MethodPost && req.Method != http.MethodPut && req.Method != http.MethodPatch {
-		f.Chain.ServeHTTP(w, req.WithContext(ticket.With(req.Context(), t)))
+		f.Chain.ServeHTTP(w, req.WithContext(inflight.With(req.Context(), r)))
 		return
 	}
 	req = req.WithContext(audit.WithAuditContext(req.Context())) // The chain adopts it, and the reply is logged in it.
-	inner := req.WithContext(ticket.With(req.Context(), t))
-	began := time.Now()
+	inner := req.WithContext(inflight.With(req.Context(), r))
+	began := f.Tracker.Clock.Now()
 	wait, clientsOwn := f.longestWait(req)
-	t.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
-	t.WaitEnds, t.Body = began.Add(wait), sha256.New()
-	_, _ = io.WriteString(t.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
+	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
+	r.WaitEnds, r.Body = began.Add(wait), sha256.New()
+	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
 	inner.Body = struct {
 		io.Reader
 		io.Closer
-	}{io.TeeReader(req.Body, t.Body), req.Body}
-	first := &firstReply{ResponseWriter: w, ticket: t}
+	}{io.TeeReader(req.Body, r.Body), req.Body}
+	first := &firstReply{ResponseWriter: w, request: r}
 
-	var h *ticket.Hold
+	var h *inflight.Hold
 	defer func() { // The chain may panic.
 		if h == nil {
-			h = t.Close()
+			h = r.Close()
 		}
-		if h != nil {
-			h.Release()
-		}
+		h.Release()
 	}()
 	f.Chain.ServeHTTP(responsewriter.WrapForHTTP1Or2(first), inner)
-	if h = t.Close(); h == nil || h.Waiter == nil {
+	if h = r.Close(); h == nil || h.Waiter == nil {
 		return
 	}
 	if first.swallowed {
 		auditStart(req.Context())
-		f.await(req.Context(), h, t.WaitEnds)
+		f.await(req.Context(), h, r.WaitEnds)
 	}
 	outcome := h.Waiter.Outcome()
 	if h.Generated && outcome.Revealed == nil && outcome.Failed == nil && !outcome.Deleted {
@@ -75,7 +74,7 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	h.Release() // A retry may follow the answer at once.
 	if first.swallowed {
 		// A client whose own time is up would not hear the answer to a retry.
-		f.answer(w, req, h, &outcome, began, !clientsOwn || time.Now().Before(t.WaitEnds))
+		f.answer(w, req, h, &outcome, began, !clientsOwn || f.Tracker.Clock.Now().Before(r.WaitEnds))
 	} else {
 		auditCutShort(req.Context())
 	}
@@ -104,13 +103,13 @@ func (f *Filter) longestWait(req *http.Request) (wait time.Duration, clientsOwn 
 	return wait, clientsOwn
 }
 
-func (f *Filter) await(ctx context.Context, h *ticket.Hold, until time.Time) {
-	timer := time.NewTimer(time.Until(until))
+func (f *Filter) await(ctx context.Context, h *inflight.Hold, until time.Time) {
+	timer := f.Tracker.Clock.NewTimer(until.Sub(f.Tracker.Clock.Now()))
 	defer timer.Stop()
 	select {
 	case <-h.Waiter.Done():
 	case <-h.Place.Lost():
-	case <-timer.C:
+	case <-timer.C():
 	case <-ctx.Done():
 	case <-f.Release:
 	}
@@ -119,36 +118,34 @@ func (f *Filter) await(ctx context.Context, h *ticket.Hold, until time.Time) {
 // firstReply keeps back the reply to a create that is held, and makes a 202 of one that opted in.
 type firstReply struct {
 	http.ResponseWriter
-	ticket    *ticket.Ticket
+	request   *inflight.Request
 	swallowed bool
 }
 
 var _ responsewriter.UserProvidedDecorator = &firstReply{}
 
-func (r *firstReply) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+func (f *firstReply) Unwrap() http.ResponseWriter { return f.ResponseWriter }
 
-func (r *firstReply) WriteHeader(code int) {
-	if r.swallowed = r.ticket.Holds(code); r.swallowed {
+func (f *firstReply) WriteHeader(code int) {
+	if f.swallowed = f.request.Holds(code); f.swallowed {
 		return
 	}
-	if code == http.StatusCreated && r.ticket.OptedIn {
-		if v := r.ticket.LastVerdict(); v != nil && v.To.HasLabel {
-			code = http.StatusAccepted
-		}
+	if code == http.StatusCreated && f.request.OptedIn && inflight.Is[rules.Hold](f.request.LastWrite()) {
+		code = http.StatusAccepted
 	}
-	r.ResponseWriter.WriteHeader(code)
+	f.ResponseWriter.WriteHeader(code)
 }
 
-func (r *firstReply) Write(p []byte) (int, error) {
-	if r.swallowed {
+func (f *firstReply) Write(p []byte) (int, error) {
+	if f.swallowed {
 		return len(p), nil
 	}
-	return r.ResponseWriter.Write(p)
+	return f.ResponseWriter.Write(p)
 }
 
 // Flush would send a 200 in place of the reply that is kept back.
-func (r *firstReply) Flush() {
-	if flusher, ok := r.ResponseWriter.(http.Flusher); ok && !r.swallowed {
+func (f *firstReply) Flush() {
+	if flusher, ok := f.ResponseWriter.(http.Flusher); ok && !f.swallowed {
 		flusher.Flush()
 	}
 }

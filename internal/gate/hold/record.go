@@ -12,8 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
-	"github.com/vestibule/vestibule/internal/gate/auditkey"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/record"
 )
 
 // The handler chain audits and counts a request when its handler returns, which is before a held create has its reply.
@@ -25,13 +25,13 @@ const notSent metav1.StatusReason = "HeldForInitializers"
 // Uncounted wraps the handler inside the chain, so that the first reply to a held create is not counted.
 func Uncounted(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		t := ticket.From(req.Context())
-		if t == nil || t.Body == nil || t.OptedIn {
+		t := inflight.From(req.Context())
+		if t.Body == nil || t.OptedIn {
 			api.ServeHTTP(w, req)
 			return
 		}
 		if code, held := serveUnless(api, w, req, t.Holds); held {
-			audit.AddAuditAnnotation(req.Context(), auditkey.Held, "true")
+			audit.AddAuditAnnotation(req.Context(), record.AuditHeld, "true")
 			audit.AuditContextFrom(req.Context()).LogResponseObject(&metav1.Status{Reason: notSent}, nil)
 			w.WriteHeader(code)
 		}
@@ -111,8 +111,8 @@ func auditEnd(ctx context.Context, code int) {
 }
 
 // recordReply audits and counts the reply to a held create.
-func recordReply(req *http.Request, h *ticket.Hold, code int, began time.Time) {
-	info := h.Request
+func recordReply(req *http.Request, h *inflight.Hold, code int, began time.Time) {
+	info := h.Info
 	req = req.WithContext(request.WithUser(request.WithRequestInfo(req.Context(), info), h.Creator))
 	metrics.MonitorRequest(req, req.Method, info.APIGroup, info.APIVersion, info.Resource, "", metrics.CleanScope(info), metrics.APIServerComponent,
 		false, "", code, 0, time.Since(began))

@@ -1,10 +1,10 @@
 package reaper
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,8 +17,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
-	"github.com/vestibule/vestibule/internal/gate/auditkey"
-	"github.com/vestibule/vestibule/internal/gate/metrics"
+	"github.com/vestibule/vestibule/internal/gate/record"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
@@ -33,7 +32,7 @@ func (r *Reaper) delete(ctx context.Context, backend *tracker.Backend, ref track
 	}
 	version := obj.GetResourceVersion()
 	err := r.inServedVersion(ctx, backend, obj, state, func(client metadata.ResourceInterface) error {
-		return client.Delete(selfcall.WithAuditAnnotation(ctx, auditkey.Failed, reason), obj.GetName(), metav1.DeleteOptions{
+		return client.Delete(selfcall.WithAuditAnnotation(ctx, record.AuditFailed, reason), obj.GetName(), metav1.DeleteOptions{
 			Preconditions:      &metav1.Preconditions{UID: &ref.UID, ResourceVersion: &version},
 			GracePeriodSeconds: ptr.To[int64](0),
 			PropagationPolicy:  ptr.To(metav1.DeletePropagationBackground),
@@ -49,7 +48,7 @@ func (r *Reaper) delete(ctx context.Context, backend *tracker.Backend, ref track
 	}
 	if err == nil {
 		klog.FromContext(ctx).Info("Deleted a pending object", "resource", ref.Resource, "object", plaintext.Line(klog.KObj(obj).String()), "uid", ref.UID,
-			"initializer", state.Head(), "outcome", metrics.OutcomeOf(state), "reason", plaintext.Line(reason))
+			"initializer", state.Head(), "outcome", record.OutcomeOf(state), "reason", plaintext.Line(reason))
 	}
 	return err
 }
@@ -77,16 +76,6 @@ func (r *Reaper) skip(ctx context.Context, backend *tracker.Backend, ref tracker
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), choreTimeout)
 	defer cancel()
-	if _, err := backend.Swap(ctx, ref, func(_ metav1.Object, current *initialization.State) *initialization.State {
-		if current.Token != state.Token {
-			return current
-		}
-		if status, _ := rules.Denial(trouble); apierrors.IsInvalid(trouble) { // Nobody is left who could mend the object.
-			return rules.Fail(current, status, initialization.CauseDenied)
-		}
-		return rules.GiveUp(current, trouble, time.Now())
-	}); err != nil {
-		return err
-	}
-	return trouble
+	_, _, err = r.tracker.Decide(ctx, backend, ref, rules.SkipFailed{Token: state.Token, Err: trouble})
+	return cmp.Or(err, trouble)
 }

@@ -11,14 +11,12 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
@@ -89,46 +87,29 @@ func (r *Reaper) tend(ctx context.Context, ref tracker.Ref, skips bool) error {
 	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
 	defer cancel()
 
-	var wrote bool
-	var remove func() error
-	object, err := backend.Swap(ctx, ref, func(obj metav1.Object, state *initialization.State) *initialization.State {
-		now := time.Now()
-		chore, due := rules.NextChore(obj, state)
-		wrote = !due.After(now) && (chore == rules.ChoreExpire || chore == rules.ChoreUnfinalize)
-		switch {
-		case !wrote:
-		case chore == rules.ChoreExpire:
-			remove = func() error { return r.delete(ctx, backend, ref, obj, rules.Expire(state)) }
-			return rules.Expire(state)
-		default:
-			obj.SetFinalizers(rules.Finalizers(obj, state, now))
-		}
-		return state
-	})
-	if errors.Is(err, rpctypes.ErrRequestTooLarge) && remove != nil { // It was stored without room for a result.
-		return remove()
+	decision, object, err := r.tracker.Decide(ctx, backend, ref, rules.Tick{})
+	if errors.Is(err, rpctypes.ErrRequestTooLarge) { // It was stored without room for a result.
+		decision, err = rules.Delete{Next: decision.After()}, nil
 	}
-	if err != nil || wrote {
+	if err != nil {
 		return err
 	}
 	obj, err := meta.Accessor(object)
 	if err != nil {
 		return err
 	}
-	state, _ := initialization.Read(obj) // The tracker reports an unreadable state.
-	if obj.GetUID() != ref.UID || state == nil {
-		return nil
-	}
-
-	switch chore, due := rules.NextChore(obj, state); {
-	case chore == rules.ChoreDelete:
-		return r.delete(ctx, backend, ref, obj, state)
-	case chore == rules.ChoreSkip && skips:
-		return r.skip(ctx, backend, ref, obj, state)
-	case chore == rules.ChoreSkip:
+	switch d := decision.(type) {
+	case rules.Delete:
+		return r.delete(ctx, backend, ref, obj, d.State)
+	case rules.Skip:
+		if skips {
+			return r.skip(ctx, backend, ref, obj, d.State)
+		}
 		r.skips.Add(ref)
-	default:
-		r.tracker.Postpone(ref, obj.GetResourceVersion(), due)
+	case rules.Leave:
+		if due, ever := rules.Read(obj).Due(); ever {
+			r.tracker.Postpone(ref, obj.GetResourceVersion(), due)
+		}
 	}
 	return nil
 }

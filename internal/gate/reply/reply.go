@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/metadata"
@@ -69,13 +70,6 @@ func (o Object) AppliedAgain() *apierrors.StatusError {
 			o.title(), o.waiting(), initialization.IncludeUninitialized))
 }
 
-// NotPermitted answers a write by a user who may not initialize.
-func (o Object) NotPermitted(username string) *apierrors.StatusError {
-	return o.status(http.StatusForbidden, metav1.StatusReasonForbidden, initialization.CauseUninitialized,
-		fmt.Sprintf("%s is still initializing: %s. Until then, a write needs %s, which user %q lacks",
-			o.title(), o.waiting(), Permission(o.Resource), username))
-}
-
 // Deleted ends a held create whose object someone deleted.
 func (o Object) Deleted() *apierrors.StatusError {
 	return o.status(http.StatusConflict, metav1.StatusReasonConflict, initialization.CauseDeleted,
@@ -99,24 +93,27 @@ func (o Object) Failed(state *initialization.State) *apierrors.StatusError {
 	return &apierrors.StatusError{ErrStatus: *status}
 }
 
-// Permission names what it takes to initialize a resource.
-func Permission(resource schema.GroupResource) string {
-	return fmt.Sprintf(`the verb "initialize" on %s (or "update" on %s/initialize)`, resource, resource.Resource)
-}
-
-// Refusal turns a violation of the rules into a status. It returns any other error as it is.
-func Refusal(err error, resource schema.GroupResource, kind schema.GroupKind, name string) error {
+// Refusal words an error of the rules for the writer. It returns any other error, or nil, as it is.
+func (o Object) Refusal(err error, kind schema.GroupKind, writer user.Info) error {
 	violation, ok := errors.AsType[*rules.Violation](err)
 	switch {
+	case errors.Is(err, rules.ErrAppliedAgain):
+		return o.AppliedAgain()
+	case errors.Is(err, rules.ErrNotPermitted):
+		name := user.Anonymous
+		if writer != nil {
+			name = writer.GetName()
+		}
+		return o.status(http.StatusForbidden, metav1.StatusReasonForbidden, initialization.CauseUninitialized,
+			fmt.Sprintf("%s is still initializing: %s. Until then, a write needs %s, which user %q lacks", o.title(), o.waiting(), rules.Permission(o.Resource), name))
 	case !ok:
 		return err
 	case violation.Reason == metav1.StatusReasonConflict:
-		return apierrors.NewConflict(resource, name, violation)
+		return apierrors.NewConflict(o.Resource, o.Name, violation)
 	case violation.Reason == metav1.StatusReasonForbidden:
-		return apierrors.NewForbidden(resource, name, violation)
+		return apierrors.NewForbidden(o.Resource, o.Name, violation)
 	}
-	path := field.NewPath("metadata", "annotations").Key(initialization.Annotation)
-	return apierrors.NewInvalid(kind, name, field.ErrorList{field.Invalid(path, field.OmitValueType{}, violation.Message)})
+	return apierrors.NewInvalid(kind, o.Name, field.ErrorList{field.Invalid(violation.Field, field.OmitValueType{}, violation.Message)})
 }
 
 func (o Object) title() string { return fmt.Sprintf("%s %q", o.Resource, o.Name) }

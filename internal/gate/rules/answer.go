@@ -1,46 +1,20 @@
-// Package rules decides which changes of a pending object's state are legal, and who may make them.
-// Its functions are pure: they use no client, clock or HTTP, and never change a state that they are given.
 package rules
 
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
-// A Violation is a write that the rules refuse.
-type Violation struct {
-	// Reason is Invalid, Conflict or Forbidden.
-	Reason  metav1.StatusReason
-	Message string
-}
-
-func (v *Violation) Error() string { return v.Message }
-
-func invalid(format string, args ...any) error {
-	return &Violation{metav1.StatusReasonInvalid, fmt.Sprintf(format, args...)}
-}
-
-func conflict(format string, args ...any) error {
-	return &Violation{metav1.StatusReasonConflict, fmt.Sprintf(format, args...)}
-}
-
-func forbidden(format string, args ...any) error {
-	return &Violation{metav1.StatusReasonForbidden, fmt.Sprintf(format, args...)}
-}
-
-// An Answer is the part of the annotation that a client writes.
-type Answer struct {
+// An answer is the part of the annotation that a client writes.
+type answer struct {
 	// Pending is nil if the client left the list out, and empty if it wrote [].
 	Pending []string
 	Token   string
@@ -49,8 +23,8 @@ type Answer struct {
 	Message *string
 }
 
-// Parse reads a client's annotation. It ignores the server's fields, whatever they hold.
-func Parse(text string) (*Answer, error) {
+// parse reads a client's annotation. It ignores the server's fields, whatever they hold.
+func parse(text string) (*answer, error) {
 	if len(text) > validation.TotalAnnotationSizeLimitB {
 		return nil, invalid("it has %d bytes, and the limit is %d", len(text), validation.TotalAnnotationSizeLimitB)
 	}
@@ -74,14 +48,14 @@ func Parse(text string) (*Answer, error) {
 	if wire.Message != nil && len(*wire.Message) > initialization.MaxMessageBytes {
 		return nil, invalid("its message has %d bytes, and the limit is %d", len(*wire.Message), initialization.MaxMessageBytes)
 	}
-	answer := &Answer{Token: wire.Token, Result: wire.Result, Message: wire.Message}
+	read := &answer{Token: wire.Token, Result: wire.Result, Message: wire.Message}
 	if wire.Pending != nil {
-		answer.Pending = make([]string, len(wire.Pending))
+		read.Pending = make([]string, len(wire.Pending))
 		for i, step := range wire.Pending {
-			answer.Pending[i] = step.Name
+			read.Pending[i] = step.Name
 		}
 	}
-	return answer, nil
+	return read, nil
 }
 
 // describe words a JSON error without the Go types that it would name.
@@ -92,20 +66,13 @@ func describe(err error) string {
 	return plaintext.Cut(err.Error(), 200)
 }
 
-// checkNewName checks a name that a client adds to the list.
-func checkNewName(name string) error {
-	if len(name) > utilvalidation.LabelValueMaxLength || len(utilvalidation.IsFullyQualifiedName(field.NewPath("name"), name)) > 0 {
-		return invalid("%q is not an initializer's name, which is a domain of three or more segments such as scan.example.com, with at most %d characters",
-			plaintext.Cut(name, 100), utilvalidation.LabelValueMaxLength)
+// parseOutsider reads the annotation in a write to an object that is not pending. A token in it
+// is an answer for an object that has been revealed or deleted since.
+func parseOutsider(text string) (*answer, error) {
+	answer, err := parse(text)
+	if err == nil && answer.Token != "" {
+		return nil, conflict("annotation %s carries a token, so it answers for an object that is no longer pending; read the object again, or remove the annotation",
+			initialization.Annotation)
 	}
-	return nil
-}
-
-func checkNoRepeat(names []string) error {
-	for i, name := range names {
-		if slices.Contains(names[:i], name) {
-			return invalid("it lists %q twice", plaintext.Cut(name, 100))
-		}
-	}
-	return nil
+	return answer, err
 }

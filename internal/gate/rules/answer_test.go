@@ -13,14 +13,14 @@ import (
 
 var annotations = []struct {
 	text    string
-	want    *Answer
+	want    *answer
 	refusal string
 }{
-	{`{"pending":[{"name":"b.example.com","timeoutSeconds":"x"}],"token":"nonce.0","creator":7}`, &Answer{Pending: []string{b}, Token: "nonce.0"}, ""},
-	{" {\"pending\": []}\r\n", &Answer{Pending: []string{}}, ""},
-	{`{"message":"soon"}`, &Answer{Message: new("soon")}, ""},
-	{`{"result":{"code":422},"token":"nonce.0"}`, &Answer{Result: &metav1.Status{Code: 422}, Token: "nonce.0"}, ""},
-	{`{"Pending":[]}`, &Answer{}, ""},
+	{`{"pending":[{"name":"b.example.com","timeoutSeconds":"x"}],"token":"nonce.0","creator":7}`, &answer{Pending: []string{b}, Token: "nonce.0"}, ""},
+	{" {\"pending\": []}\r\n", &answer{Pending: []string{}}, ""},
+	{`{"message":"soon"}`, &answer{Message: new("soon")}, ""},
+	{`{"result":{"code":422},"token":"nonce.0"}`, &answer{Result: &metav1.Status{Code: 422}, Token: "nonce.0"}, ""},
+	{`{"Pending":[]}`, &answer{}, ""},
 	{``, nil, "Invalid: JSON object"},
 	{`null`, nil, "Invalid: JSON object"},
 	{`{"pending":[`, nil, "Invalid: must be JSON"},
@@ -31,7 +31,7 @@ var annotations = []struct {
 
 func TestParse(t *testing.T) {
 	for _, test := range annotations {
-		answer, err := Parse(test.text)
+		answer, err := parse(test.text)
 		if !refused(t, err, test.refusal) {
 			equal(t, test.text, test.want, answer)
 			equal(t, "whether the list is left out", test.want.Pending == nil, answer.Pending == nil)
@@ -45,11 +45,7 @@ func FuzzAnswer(f *testing.F) {
 		f.Add(test.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		var next *initialization.State
-		answer, err := Parse(text)
-		if err == nil {
-			next, err = Apply(begin(a, b), answer, Write{User: bob, Now: epoch, Policy: defaults})
-		}
+		next, err := send(objectWith(begin(a, b)), text, bob, defaults, epoch)
 		if err != nil {
 			if violation, ok := errors.AsType[*Violation](err); !ok || len(violation.Message) > 2000 {
 				t.Fatalf("got %#v, want a short violation", err)
@@ -66,8 +62,8 @@ func FuzzAnswer(f *testing.F) {
 
 // Whatever etcd holds is reported as unreadable, or is a state on which the reaper can act.
 func FuzzStoredState(f *testing.F) {
-	for _, s := range []*initialization.State{begin(a, b), Withdraw(begin(a))} {
-		marks, _ := MarksFor(s)
+	for _, s := range []*initialization.State{begin(a, b), withdraw(begin(a))} {
+		marks, _ := Object{}.marksFor(s)
 		f.Add(marks.Annotation)
 	}
 	f.Add(`{"pending":[{}],"expired":true}`)
@@ -78,10 +74,10 @@ func FuzzStoredState(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if stored(t, Withdraw(s)) == nil {
+		if stored(t, withdraw(s)) == nil {
 			t.Error("failing the object reveals it")
 		}
-		if stored(t, Expire(s)) == nil {
+		if stored(t, expire(s)) == nil {
 			t.Error("its expiry reveals the object without a check")
 		}
 	})
@@ -89,7 +85,7 @@ func FuzzStoredState(f *testing.F) {
 
 // stored returns s as the next request would read it. That is nil if s reveals the object.
 func stored(t interface{ Fatal(...any) }, s *initialization.State) *initialization.State {
-	marks, err := MarksFor(s)
+	marks, err := Object{}.marksFor(s)
 	if err != nil {
 		t.Fatal(err)
 	}

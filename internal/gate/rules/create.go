@@ -1,81 +1,40 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/initialization"
 )
 
-// Policy returns the step that a name stands for: its configured policy, or the defaults.
-type Policy func(name string) (initialization.Step, error)
-
-// CheckOutsider checks the annotation in a write to an object that is not pending. A token in it
-// is an answer for an object that has been revealed or deleted since.
-func CheckOutsider(answer *Answer) error {
-	if answer.Token != "" {
-		return conflict("annotation %s carries a token, so it answers for an object that is no longer pending; read the object again, or remove the annotation",
-			initialization.Annotation)
-	}
-	return nil
+// Create is a new object, as the mutators have left it.
+type Create struct {
+	Writer
+	Resource  schema.GroupVersionResource
+	Namespace string
+	// Sent is the marks that the creator sent. An annotation is its own list of steps.
+	Sent Marks
+	// MirrorPod is set for a Pod with the annotation of a mirror pod.
+	MirrorPod bool
+	// Hideable is set if the resource's storage is ours.
+	Hideable bool
+	// Match returns the configured steps.
+	Match  func() ([]initialization.Step, error)
+	Policy Policy
+	// Origin is called only for an object that will be pending.
+	Origin func() Origin
 }
 
-// Choose returns the steps of a create whose creator lists them, in place of the configured ones.
-func Choose(answer *Answer, configured []initialization.Step, creator user.Info, namespace string, policy Policy) ([]initialization.Step, error) {
-	if err := CheckOutsider(answer); err != nil {
-		return nil, err
-	}
-	if answer.Pending == nil {
-		return nil, invalid(`it needs "pending": a list of initializers, or [] for none`)
-	}
-	if answer.Result != nil {
-		return nil, invalid("a new object cannot have a result")
-	}
-	if err := checkNoRepeat(answer.Pending); err != nil {
-		return nil, err
-	}
-	for _, step := range configured {
-		if !slices.Contains(answer.Pending, step.Name) && !MayTake(step, creator, namespace) {
-			return nil, forbidden("user %q cannot leave out initializer %q, whose subjects are %s", creator.GetName(), step.Name, ListSubjects(step))
-		}
-	}
-	return resolve(answer.Pending, configured, policy)
-}
-
-// resolve turns names into steps. A name that known lacks is new, and takes its policy now.
-func resolve(names []string, known []initialization.Step, policy Policy) ([]initialization.Step, error) {
-	steps := make([]initialization.Step, len(names))
-	for i, name := range names {
-		if k := indexOf(known, name); k >= 0 {
-			steps[i] = known[k]
-			continue
-		}
-		err := checkNewName(name)
-		if err == nil {
-			steps[i], err = policy(name)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return steps, nil
-}
-
-func indexOf(steps []initialization.Step, name string) int {
-	return slices.IndexFunc(steps, func(s initialization.Step) bool { return s.Name == name })
-}
-
-// Origin is what the state keeps of the create.
+// Origin is what the state keeps of a create.
 type Origin struct {
-	Creator    user.Info
-	Version    string
-	Explicit   bool
 	Finalizers []string
 	WithdrawAt time.Time
 	Request    string
@@ -83,35 +42,92 @@ type Origin struct {
 	Nonce string
 }
 
-// Begin returns the state of a new object with at least one step.
-func Begin(steps []initialization.Step, origin Origin, now time.Time) *initialization.State {
-	creator := authenticationv1.UserInfo{Username: origin.Creator.GetName(), UID: origin.Creator.GetUID(), Groups: origin.Creator.GetGroups()}
-	for key, values := range origin.Creator.GetExtra() {
-		if creator.Extra == nil {
-			creator.Extra = map[string]authenticationv1.ExtraValue{}
+func (c Create) decide(_ Object, now time.Time) (Decision, error) {
+	if c.Sent.HasAnnotation {
+		return c.decideOwnList(now)
+	}
+	if c.MirrorPod && slices.Contains(c.User.GetGroups(), user.NodesGroup) { // A node records a pod that it runs already.
+		return Bypass{Why: "all: a node's mirror pod"}, nil
+	}
+	steps, err := c.Match()
+	if err != nil || len(steps) == 0 {
+		return Leave{}, err
+	}
+	return c.hold(steps, nil, now)
+}
+
+// decideOwnList decides a create whose creator lists its steps, in place of the configured ones.
+func (c Create) decideOwnList(now time.Time) (Decision, error) {
+	if permitted, err := c.MayInitialize(); err != nil {
+		return nil, err
+	} else if !permitted {
+		return nil, forbidden("a create with annotation %s needs %s, which user %q lacks; remove the annotation",
+			initialization.Annotation, Permission(c.Resource.GroupResource()), c.User.GetName())
+	}
+	answer, err := parseOutsider(c.Sent.Annotation)
+	switch {
+	case err != nil:
+		return nil, err
+	case answer.Pending == nil:
+		return nil, invalid(`it needs "pending": a list of initializers, or [] for none`)
+	case answer.Result != nil:
+		return nil, invalid("a new object cannot have a result")
+	}
+	if err := checkNoRepeat(answer.Pending); err != nil {
+		return nil, err
+	}
+
+	configured, err := c.Match()
+	// An administrator passes every step's subjects, and so can bypass even a configuration that is broken.
+	if err != nil && (len(answer.Pending) > 0 || !IsAdministrator(c.User)) {
+		return nil, err
+	}
+	var leftOut []string
+	for _, step := range configured {
+		if slices.Contains(answer.Pending, step.Name) {
+			continue
 		}
-		creator.Extra[key] = values
+		if !MayTake(step, c.User, c.Namespace) {
+			return nil, forbidden("user %q cannot leave out initializer %q, whose subjects are %s", c.User.GetName(), step.Name, ListSubjects(step))
+		}
+		leftOut = append(leftOut, step.Name)
+	}
+	steps, err := resolve(answer.Pending, configured, c.Policy)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(steps) == 0:
+		return Bypass{Why: cmp.Or(strings.Join(leftOut, ","), "all")}, nil
+	case !c.Hideable:
+		return nil, forbidden("%s cannot wait for initializers, because it is not stored through this server's RESTOptionsGetter", c.Resource.GroupResource())
+	}
+	return c.hold(steps, leftOut, now)
+}
+
+func (c Create) hold(steps []initialization.Step, leftOut []string, now time.Time) (Decision, error) {
+	origin := c.Origin()
+	if i := slices.IndexFunc(origin.Finalizers, IsCleanUp); i >= 0 {
+		return nil, &Violation{metav1.StatusReasonInvalid, "only initializers may add a finalizer that begins with " + initialization.CleanupFinalizerPrefix + "; remove it",
+			field.NewPath("metadata", "finalizers").Index(i)}
 	}
 	s := &initialization.State{
-		Pending: steps, Token: origin.Nonce,
-		Creator: creator, Version: origin.Version, Explicit: origin.Explicit, Finalizers: slices.Clone(origin.Finalizers),
-		WithdrawAt: stamp(origin.WithdrawAt), Request: origin.Request,
+		Format: initialization.Format, Pending: steps, Token: origin.Nonce, Creator: userInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
+		Finalizers: slices.Clone(origin.Finalizers), WithdrawAt: asStored(origin.WithdrawAt), Request: origin.Request,
 	}
 	startHead(s, now)
-	return s
+	marks, err := Object{}.marksFor(s)
+	return Hold{Next{s, marks}, leftOut}, err
 }
 
-// IsCleanUp reports whether a finalizer is one that holds an object only until its reveal.
-func IsCleanUp(finalizer string) bool {
-	return strings.HasPrefix(finalizer, initialization.CleanupFinalizerPrefix)
-}
-
-// DropCleanUp removes those finalizers from obj.
-func DropCleanUp(obj metav1.Object) {
-	if finalizers := obj.GetFinalizers(); slices.ContainsFunc(finalizers, IsCleanUp) {
-		// None must be nil, or a custom resource would keep an empty list.
-		obj.SetFinalizers(append([]string(nil), slices.DeleteFunc(slices.Clone(finalizers), IsCleanUp)...))
+func userInfo(u user.Info) authenticationv1.UserInfo {
+	info := authenticationv1.UserInfo{Username: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups()}
+	for key, values := range u.GetExtra() {
+		if info.Extra == nil {
+			info.Extra = map[string]authenticationv1.ExtraValue{}
+		}
+		info.Extra[key] = values
 	}
+	return info
 }
 
 // Creator returns the user who created the object.
@@ -125,17 +141,3 @@ func Creator(s *initialization.State) user.Info {
 	}
 	return creator
 }
-
-// startHead begins the turn of the step at the head, if there is one.
-func startHead(s *initialization.State, now time.Time) {
-	nonce, _, _ := strings.Cut(s.Token, ".")
-	s.Token = nonce + "." + strconv.Itoa(len(s.Done))
-	s.Message, s.Expired = "", false
-	s.Started = stamp(now)
-	if len(s.Pending) > 0 {
-		s.Deadline = s.Started.Add(time.Duration(s.Pending[0].TimeoutSeconds) * time.Second)
-	}
-}
-
-// stamp returns a time as the state stores it.
-func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

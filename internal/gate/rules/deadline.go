@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -12,70 +11,68 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 // Grace is how long a finalizer can hold a failed or deleted pending object,
 // and how long past a deadline the server tries to skip a step.
 const Grace = 5 * time.Minute
 
-// A Chore is what the server itself must do next to a pending object.
-type Chore int
-
-const (
-	// ChoreExpire ends the head's turn.
-	ChoreExpire Chore = iota
-	// ChoreSkip moves past a head that has expired under Ignore.
-	ChoreSkip
-	// ChoreUnfinalize drops the finalizers that [Finalizers] does not keep.
-	ChoreUnfinalize
-	// ChoreDelete deletes the object.
-	ChoreDelete
-)
-
-// NextChore returns the server's next chore and when it is due. The zero time is at once.
-func NextChore(obj metav1.Object, s *initialization.State) (Chore, time.Time) {
-	deleted := obj.GetDeletionTimestamp()
-	if s.Result == nil && deleted == nil {
-		if s.Expired {
-			return ChoreSkip, time.Time{}
-		}
-		if withdrawnBy(s, s.Deadline) {
-			return ChoreExpire, s.WithdrawAt
-		}
-		return ChoreExpire, s.Deadline
-	}
-	finalizers := obj.GetFinalizers()
+// Due returns when a [Tick] next does something to the object, which is the zero time for at once. It returns false for never.
+func (o Object) Due() (time.Time, bool) {
+	s := o.State
 	switch {
-	case slices.ContainsFunc(finalizers, func(f string) bool { return slices.Contains(s.Finalizers, f) }):
-		return ChoreUnfinalize, time.Time{}
-	case deleted != nil && len(finalizers) > 0:
-		return ChoreUnfinalize, deleted.Add(Grace)
+	case s == nil:
+		return time.Time{}, false
+	case s.Result == nil && o.Deleted == nil && !s.Expired:
+		if withdrawnBy(s, s.Deadline) {
+			return s.WithdrawAt, true
+		}
+		return s.Deadline, true
+	case o.HeldByInitializer() && len(o.initializersFinalizers()) == len(o.Finalizers):
+		return o.Deleted.Add(Grace), true
 	}
-	return ChoreDelete, time.Time{}
+	return time.Time{}, true
 }
 
-// withdrawnBy reports whether the object's name was generated, and its creator has stopped waiting by then.
-func withdrawnBy(s *initialization.State, then time.Time) bool {
-	return !s.WithdrawAt.IsZero() && !then.Before(s.WithdrawAt)
+// HeldByInitializer reports whether the object is being deleted, and stays until an initializer has cleaned up.
+func (o Object) HeldByInitializer() bool {
+	return o.Deleted != nil && len(o.initializersFinalizers()) > 0
 }
 
-// Finalizers returns those that may still hold a failed or deleted object.
-// The ones that came with the create may not: their controllers never saw it.
-func Finalizers(obj metav1.Object, s *initialization.State, now time.Time) []string {
-	if deleted := obj.GetDeletionTimestamp(); deleted != nil && !now.Before(deleted.Add(Grace)) {
-		return nil
+// initializersFinalizers leaves out those that came with the create, whose controllers never saw the object.
+func (o Object) initializersFinalizers() []string {
+	return withoutFinalizers(o.Finalizers, func(f string) bool { return o.State != nil && slices.Contains(o.State.Finalizers, f) })
+}
+
+// Tick is the passing of time.
+type Tick struct{}
+
+func (Tick) decide(o Object, now time.Time) (Decision, error) {
+	s := o.State
+	switch due, ever := o.Due(); {
+	case !ever || due.After(now):
+		return Leave{Next: o.same()}, nil
+	case s.Result == nil && o.Deleted == nil && s.Expired:
+		return Skip{o.same()}, nil
+	case s.Result == nil && o.Deleted == nil:
+		return o.moveTo(expire(s))
+	case o.Deleted != nil && len(o.Finalizers) > 0 && !now.Before(o.Deleted.Add(Grace)):
+		return Release{o.same(), nil}, nil
+	case len(o.initializersFinalizers()) < len(o.Finalizers):
+		return Release{o.same(), o.initializersFinalizers()}, nil
 	}
-	return slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(f string) bool { return slices.Contains(s.Finalizers, f) })
+	return Delete{o.same()}, nil
 }
 
-// Expire ends the head's turn. Under Ignore it only marks the step, so that whichever
+// expire ends the head's turn. Under Ignore it only marks the step, so that whichever
 // replica holds the create learns of the skip even if that reveals the object.
-func Expire(s *initialization.State) *initialization.State {
-	if withdrawnBy(s, s.Deadline) {
-		return Withdraw(s)
-	}
+func expire(s *initialization.State) *initialization.State {
 	head := s.Pending[0]
-	if head.FailurePolicy == admissionregistrationv1.Ignore {
+	switch {
+	case withdrawnBy(s, s.Deadline):
+		return withdraw(s)
+	case head.FailurePolicy == admissionregistrationv1.Ignore:
 		next := *s
 		next.Expired = true
 		return &next
@@ -84,44 +81,63 @@ func Expire(s *initialization.State) *initialization.State {
 	if s.Message != "" {
 		message += "; its last message was: " + s.Message
 	}
-	return Fail(s, timeout(message), initialization.CauseTimedOut)
+	return fail(s, timeout(message), initialization.CauseTimedOut)
 }
 
-// Skip moves past a head that has expired under Ignore. The token says which step is meant.
-func Skip(s *initialization.State, token string, deleting bool, now time.Time) (*initialization.State, error) {
-	if !s.Expired || s.Result != nil || deleting || token != s.Token {
+// skip moves past a head that has expired under Ignore. The token says which step is meant.
+func skip(o Object, token string, now time.Time) (*initialization.State, error) {
+	s := o.State
+	switch {
+	case !s.Expired || s.Result != nil || o.Deleted != nil || token != s.Token:
 		return nil, conflict("the step to skip is over")
-	}
-	if withdrawnBy(s, now) {
-		return Withdraw(s), nil
+	case withdrawnBy(s, now):
+		return withdraw(s), nil
 	}
 	next := *s
 	finish(&next, 1, s.Pending[1:], true, now)
 	return &next, nil
 }
 
-// GiveUp fails an object whose expired step could not be skipped, unless the trouble may still pass.
-func GiveUp(s *initialization.State, trouble error, now time.Time) *initialization.State {
-	if !s.Expired || now.Before(s.Deadline.Add(Grace)) {
-		return s
+// SkipFailed is the error of the update that a [Skip] called for.
+type SkipFailed struct {
+	Token string
+	Err   error
+}
+
+func (f SkipFailed) decide(o Object, now time.Time) (Decision, error) {
+	s := o.State
+	switch {
+	case s == nil || s.Token != f.Token || !s.Expired:
+	case apierrors.IsInvalid(f.Err): // Nobody is left who could mend the object.
+		status, _ := outage.Refusal(f.Err)
+		s = fail(s, status, initialization.CauseDenied)
+	case !now.Before(s.Deadline.Add(Grace)):
+		s = fail(s, timeout(fmt.Sprintf("initializer %q timed out and was to be skipped, but for %v the object could not be checked: %v",
+			s.Head(), Grace, f.Err)), initialization.CauseTimedOut)
 	}
-	return Fail(s, timeout(fmt.Sprintf("initializer %q timed out and was to be skipped, but for %v the object could not be checked: %v",
-		s.Head(), Grace, trouble)), initialization.CauseTimedOut)
+	return o.moveTo(s)
+}
+
+// WaitEnded means that the creator of an object with a generated name has stopped waiting, and will never learn the name.
+type WaitEnded struct{}
+
+func (WaitEnded) decide(o Object, _ time.Time) (Decision, error) {
+	if o.State == nil || o.Deleted != nil {
+		return Leave{Next: o.same()}, nil
+	}
+	return o.moveTo(withdraw(o.State))
+}
+
+// withdrawnBy reports whether the object's name was generated, and its creator has stopped waiting by then.
+func withdrawnBy(s *initialization.State, then time.Time) bool {
+	return !s.WithdrawAt.IsZero() && !then.Before(s.WithdrawAt)
+}
+
+func withdraw(s *initialization.State) *initialization.State {
+	return fail(s, timeout(fmt.Sprintf("the wait ended during the turn of initializer %q, and the object is withdrawn because its name was generated; "+
+		"for slower work give it a name, or create it with ?%s=true", s.Head(), initialization.IncludeUninitialized)), initialization.CauseWithdrawn)
 }
 
 func timeout(message string) metav1.Status {
 	return metav1.Status{Code: http.StatusGatewayTimeout, Reason: metav1.StatusReasonTimeout, Message: message}
-}
-
-// Denial returns the status with which admission refused an object. It returns false
-// if err is an outage, which says nothing about the object, so that the write can be tried again.
-func Denial(err error) (metav1.Status, bool) {
-	known, ok := err.(apierrors.APIStatus) // The server answers 500 for a wrapped status.
-	if !ok {
-		return metav1.Status{}, false
-	}
-	status := known.Status()
-	outage := status.Code == 0 || status.Code == http.StatusTooManyRequests || status.Code >= http.StatusInternalServerError ||
-		status.Code == http.StatusForbidden && strings.HasSuffix(status.Message, "not yet ready to handle request")
-	return status, !outage
 }

@@ -1,9 +1,12 @@
 package rules
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -18,12 +21,15 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 )
 
-// The flags -rapid.seed and -rapid.checks, which are parsed later, choose other runs.
+// Outside CI each run has a new seed, which a failure prints. The flags -rapid.seed and -rapid.checks are parsed later, and choose other runs.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "2000"} {
-		if err := flag.Set(name, value); err != nil {
-			log.Fatal(err)
-		}
+	seed := "1"
+	if os.Getenv("CI") == "" {
+		seed = fmt.Sprint(rand.Uint32())
+	}
+	fmt.Println("-rapid.seed=" + seed)
+	if err := errors.Join(flag.Set("rapid.seed", seed), flag.Set("rapid.checks", "2000")); err != nil {
+		log.Fatal(err)
 	}
 	m.Run()
 }
@@ -93,7 +99,7 @@ func (s *slot) create(t *rapid.T) {
 		s.meta.Finalizers = []string{"creator"}
 	}
 	steps, _ := resolve(s.owed, nil, policy)
-	s.begin(t, Begin(steps, Origin{Creator: alice, Finalizers: s.meta.Finalizers, Nonce: fmt.Sprint(len(s.turns))}, s.now))
+	s.begin(t, beginAt(steps, Origin{Finalizers: s.meta.Finalizers, Nonce: fmt.Sprint(len(s.turns))}, s.now))
 }
 
 // begin stores the state with which a turn starts, or the object is revealed.
@@ -127,7 +133,7 @@ func (s *slot) answer(t *rapid.T) {
 	}
 	age := rapid.IntRange(0, min(3, len(s.turns)-1)).Draw(t, "turns ago")
 	seen, writer := s.turns[len(s.turns)-1-age], rapid.SampledFrom([]user.Info{bob, alice}).Draw(t, "writer")
-	answer := &Answer{Token: seen.token, Pending: seen.list[1:]}
+	answer := answer{Token: seen.token, Pending: seen.list[1:]}
 	kind := rapid.SampledFrom([]string{"finish", "any list", "reject"}).Draw(t, "kind")
 	switch kind {
 	case "any list":
@@ -135,14 +141,14 @@ func (s *slot) answer(t *rapid.T) {
 	case "reject":
 		answer.Result = &metav1.Status{Message: "no"}
 	}
+	next, err := send(s.object(), annotation(answer.Token, answer.Pending, answer.Result), writer, policy, s.now)
 	if s.state == nil {
-		if CheckOutsider(answer) == nil {
+		if err == nil {
 			t.Fatal("an answer for an object that is not pending was let through")
 		}
 		return
 	}
 
-	next, err := Apply(s.state, answer, Write{User: writer, Deleting: s.meta.DeletionTimestamp != nil, Now: s.now, Policy: policy})
 	open := age == 0 && !s.doomed && s.now.Before(seen.deadline) && (s.owed[0] != c || writer == bob)
 	switch {
 	case err != nil && open && kind != "any list":
@@ -188,28 +194,47 @@ func (s *slot) reap(t *rapid.T) time.Time {
 	if s.state == nil {
 		return time.Time{}
 	}
-	chore, due := NextChore(s.meta, s.state)
-	if due.After(s.now) {
-		return due
+	due, _ := s.object().Due()
+	decision, err := Decide(s.object(), Tick{}, s.now)
+	if err != nil {
+		t.Fatal(err)
 	}
 	overdue, ignore := !s.now.Before(s.turns[len(s.turns)-1].deadline), policies[s.owed[0]].FailurePolicy == admissionregistrationv1.Ignore
-	switch {
-	case chore == ChoreExpire && overdue:
-		s.doomed = !ignore
-		s.store(t, Expire(s.state))
-	case chore == ChoreSkip && overdue && ignore:
-		next, err := Skip(s.state, s.state.Token, s.meta.DeletionTimestamp != nil, s.now)
+	var calledFor bool
+	switch d := decision.(type) {
+	case Leave:
+		calledFor = due.After(s.now)
+	case Fail:
+		calledFor, s.doomed = overdue && !ignore, true
+		s.store(t, d.State)
+	case Advance:
+		calledFor = overdue && ignore
+		s.store(t, d.State)
+	case Skip:
+		calledFor = overdue && ignore
+		next, err := skip(s.object(), s.state.Token, s.now)
 		if err != nil {
 			t.Fatal(err)
 		}
 		s.owed = s.owed[1:]
 		s.begin(t, next)
-	case chore == ChoreUnfinalize && s.doomed:
-		s.meta.Finalizers = Finalizers(s.meta, s.state, s.now)
-	case chore == ChoreDelete && s.doomed:
+	case Release:
+		calledFor, s.meta.Finalizers = s.doomed, d.Finalizers
+	case Delete:
+		calledFor = s.doomed
 		s.delete(t)
-	default:
-		t.Fatalf("chore %d is not called for at %v: %+v", chore, s.now, s.state)
+	}
+	if !calledFor {
+		t.Fatalf("%T is not called for at %v: %+v", decision, s.now, s.state)
 	}
 	return due
+}
+
+func (s *slot) object() Object {
+	if s.state == nil {
+		return Object{}
+	}
+	o := objectWith(s.state)
+	o.Finalizers, o.Deleted = s.meta.Finalizers, s.meta.DeletionTimestamp
+	return o
 }

@@ -23,12 +23,12 @@ func reject(s *initialization.State, result *metav1.Status) (*initialization.Sta
 	}
 	named := *result
 	named.Message = fmt.Sprintf("initializer %q rejected the object: %s", s.Head(), cmp.Or(result.Message, "it gave no reason"))
-	return Fail(s, named, initialization.CauseRejected), nil
+	return fail(s, named, initialization.CauseRejected), nil
 }
 
-// Fail returns s with a result that is fit to send to the creator, and that names the head and the cause.
+// fail returns s with a result that is fit to send to the creator, and that names the head and the cause.
 // A result that s has already is final.
-func Fail(s *initialization.State, result metav1.Status, cause metav1.CauseType) *initialization.State {
+func fail(s *initialization.State, result metav1.Status, cause metav1.CauseType) *initialization.State {
 	if s.Result != nil {
 		return s
 	}
@@ -112,14 +112,4 @@ func Cause(s *initialization.State) metav1.CauseType {
 		return initialization.CauseDeleted
 	}
 	return s.Result.Details.Causes[len(s.Result.Details.Causes)-1].Type
-}
-
-// Withdraw fails an object whose generated name its creator will never learn.
-func Withdraw(s *initialization.State) *initialization.State {
-	return Fail(s, metav1.Status{
-		Code:   http.StatusGatewayTimeout,
-		Reason: metav1.StatusReasonTimeout,
-		Message: fmt.Sprintf("the wait ended during the turn of initializer %q, and the object is withdrawn because its name was generated; "+
-			"for slower work give it a name, or create it with ?%s=true", s.Head(), initialization.IncludeUninitialized),
-	}, initialization.CauseWithdrawn)
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -32,7 +33,40 @@ func defaults(name string) (initialization.Step, error) {
 
 func begin(names ...string) *initialization.State {
 	steps, _ := resolve(names, nil, defaults)
-	return Begin(steps, Origin{Creator: alice, Version: "v1", Nonce: "nonce"}, epoch)
+	return beginAt(steps, Origin{Nonce: "nonce"}, epoch)
+}
+
+func beginAt(steps []initialization.Step, origin Origin, now time.Time) *initialization.State {
+	held, _ := Decide(Object{}, Create{
+		Writer: Writer{User: alice}, Match: func() ([]initialization.Step, error) { return steps, nil }, Origin: func() Origin { return origin },
+	}, now)
+	return held.After().State
+}
+
+// send decides an update with the annotation, by a user who may initialize.
+func send(o Object, annotation string, writer user.Info, policy Policy, now time.Time) (*initialization.State, error) {
+	update := Update{Sent: Marks{Annotation: annotation, HasAnnotation: true}, Policy: policy}
+	update.User, update.MayInitialize = writer, func() (bool, error) { return true, nil }
+	d, err := Decide(o, update, now)
+	if err != nil {
+		return nil, err
+	}
+	return d.After().State, nil
+}
+
+func objectWith(s *initialization.State) Object {
+	marks, _ := Object{}.marksFor(s)
+	return Object{Marks: marks, State: s}
+}
+
+// annotation returns an answer as a client writes it.
+func annotation(token string, names []string, result *metav1.Status) string {
+	s := initialization.State{Token: token, Pending: []initialization.Step{}, Result: result}
+	for _, name := range names {
+		s.Pending = append(s.Pending, initialization.Step{Name: name})
+	}
+	text, _ := json.Marshal(s)
+	return string(text)
 }
 
 func pending(s *initialization.State) (names []string) {
@@ -93,34 +127,5 @@ func TestMayTake(t *testing.T) {
 		"an account beside a cluster's one": {subjects("ServiceAccount", "", "scanner"), account, "", false},
 	} {
 		equal(t, name, test.want, MayTake(test.step, test.user, test.namespace))
-	}
-}
-
-func TestChoose(t *testing.T) {
-	configured := []initialization.Step{subjects("User", "", "bob")}
-	for name, test := range map[string]struct {
-		answer  Answer
-		creator user.Info
-		refusal string
-	}{
-		"a longer list":                {Answer{Pending: []string{b, a}}, alice, ""},
-		"a bypass by the subject":      {Answer{Pending: []string{}}, bob, ""},
-		"a bypass by an administrator": {Answer{Pending: []string{}}, admin, ""},
-		"a bypass by another":          {Answer{Pending: []string{}}, alice, "Forbidden: User bob"},
-		"no list":                      {Answer{}, admin, `Invalid: needs "pending"`},
-		"a token":                      {Answer{Pending: []string{a}, Token: "x.0"}, admin, "Conflict: token"},
-		"a result":                     {Answer{Pending: []string{a}, Result: &metav1.Status{}}, admin, "Invalid: result"},
-		"a repeat":                     {Answer{Pending: []string{a, a}}, admin, "Invalid: twice"},
-		"a short name":                 {Answer{Pending: []string{"example.com"}}, admin, "Invalid: three or more"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			steps, err := Choose(&test.answer, configured, test.creator, "", defaults)
-			if !refused(t, err, test.refusal) {
-				equal(t, "the names", test.answer.Pending, pending(&initialization.State{Pending: steps}))
-				if i := indexOf(steps, a); i >= 0 {
-					equal(t, "the configured step", configured[0], steps[i])
-				}
-			}
-		})
 	}
 }

@@ -1,49 +1,128 @@
 package rules
 
 import (
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
-// A Write is the circumstances of an answer. The writer has the permission to initialize.
-type Write struct {
-	User user.Info
-	// CompiledIn is set for the server's own initializers, which may finish several steps at once.
-	CompiledIn bool
-	Namespace  string
-	// Deleting is set if the object has a deletion timestamp.
-	Deleting bool
-	Now      time.Time
-	Policy   Policy
+// Update is a client's write to a stored object.
+type Update struct {
+	Writer
+	// Sent and Finalizers are those of the object that the writer sent.
+	Sent       Marks
+	Finalizers []string
+	// Subresource is set for a write to one, which cannot be an answer.
+	Subresource bool
+	// Apply is set for a server-side apply, and OptedIn by ?includeUninitialized=true.
+	Apply, OptedIn bool
+	// Unchanged is set if the object is sent back just as it is stored, and Stale if its resourceVersion is another.
+	Unchanged, Stale bool
+	// LetsGo is set if the writer is an observer, and does no more than the garbage collector does.
+	LetsGo bool
+	Policy Policy
 }
 
-// Apply returns the state after an answer: old itself if nothing changes, and one
-// without pending steps if the object is ready to be revealed.
-func Apply(old *initialization.State, answer *Answer, w Write) (*initialization.State, error) {
-	if answer.Token != "" && answer.Token != old.Token {
+func (u Update) decide(o Object, now time.Time) (Decision, error) {
+	if !o.Pending() {
+		return u.decideVisible(o)
+	}
+	if u.Unchanged && !u.Apply && !u.Subresource { // So a key rotation or a storage migration rewrites every object.
+		return Rewrite{o.same()}, nil
+	}
+	if !u.LetsGo {
+		if permitted, err := u.MayInitialize(); err != nil {
+			return nil, err
+		} else if !permitted {
+			return nil, ErrNotPermitted
+		}
+	}
+	if u.Stale { // The store checks this too, but only after a mutator's denial would have failed the object.
+		return nil, conflict("the object has been modified; please apply your changes to the latest version and try again")
+	}
+
+	next, err := u.answer(o, now)
+	switch {
+	case err != nil:
+		return nil, err
+	case next == o.State:
+		return u.decideEdit(o)
+	}
+	if next.Result != nil && len(validation.ValidateFinalizers(u.Finalizers, nil)) == 0 {
+		o.Finalizers = u.Finalizers
+	}
+	return o.moveTo(next)
+}
+
+// decideVisible keeps our marks off an object that is not pending. It may keep an annotation that it had before its server adopted this library.
+func (u Update) decideVisible(o Object) (Decision, error) {
+	leave := Leave{TakesFields: true}
+	switch {
+	case !u.Sent.HasAnnotation:
+	case o.Marks.HasAnnotation && o.Marks.Annotation == u.Sent.Annotation:
+		leave.Marks = o.Marks
+	default:
+		if _, err := parseOutsider(u.Sent.Annotation); err != nil {
+			return nil, err
+		}
+	}
+	return leave, nil
+}
+
+// decideEdit decides a write that is no answer.
+func (u Update) decideEdit(o Object) (Decision, error) {
+	if u.Apply && !u.OptedIn && !u.Subresource {
+		return nil, ErrAppliedAgain
+	}
+	s := o.State
+	// An object that will never be revealed is open to all who may initialize, so that each can drop its finalizer.
+	if s != nil && s.Result == nil && o.Deleted == nil && !u.LetsGo && !u.mayTake(s.Pending[0], o.Namespace) {
+		return nil, forbidden("user %q cannot edit it during the turn of initializer %q, whose subjects are %s", u.User.GetName(), s.Head(), ListSubjects(s.Pending[0]))
+	}
+	// As after a mutating webhook's edit, the fields stay their creator's, whose next apply must meet no conflict.
+	return Leave{o.same(), u.Apply && s != nil && s.Creator.Username == u.User.GetName()}, nil
+}
+
+// answer returns the state that follows from the annotation that was sent, which is the object's own if nothing changes.
+func (u Update) answer(o Object, now time.Time) (*initialization.State, error) {
+	old := o.State
+	if u.Subresource || !u.Sent.HasAnnotation || u.Sent.Annotation == o.Marks.Annotation {
+		return old, nil
+	}
+	if o.Unreadable != nil {
+		return nil, conflict("its stored state cannot change here, and it can only be deleted: %v", o.Unreadable)
+	}
+	answer, err := parse(u.Sent.Annotation)
+	switch {
+	case err != nil:
+		return nil, err
+	case u.Role == Server:
+		return skip(o, answer.Token, now)
+	case answer.Token != "" && answer.Token != old.Token:
 		return nil, conflict("the token in annotation %s is for another step or another object; this one now waits for initializer %q, so read it again",
 			initialization.Annotation, old.Head())
-	}
-	moves := answer.Pending != nil && !slices.EqualFunc(answer.Pending, old.Pending, func(name string, s initialization.Step) bool { return name == s.Name })
-	fails := answer.Result != nil && !equality.Semantic.DeepEqual(answer.Result, old.Result)
-	reports := answer.Message != nil && plaintext.Line(*answer.Message) != old.Message
-	switch {
 	case answer.Pending == nil && answer.Result == nil && answer.Message == nil:
 		return nil, invalid(`it needs "pending", "result" or "message"; to finish the last step, write "pending":[]`)
+	}
+
+	moves := answer.Pending != nil && !sameNames(answer.Pending, old.Pending)
+	fails := answer.Result != nil && !equality.Semantic.DeepEqual(answer.Result, old.Result)
+	reports := answer.Message != nil && plaintext.Line(*answer.Message) != old.Message
+	switch head := old.Pending[0]; {
 	case !moves && !fails && !reports:
 		return old, nil
 	case (moves || fails) && answer.Token == "":
 		return nil, conflict("a change of pending or result must echo the token in annotation %s; read the object, edit the annotation and write it back",
 			initialization.Annotation)
+	case !u.mayTake(head, o.Namespace):
+		return nil, forbidden("user %q cannot answer for initializer %q, whose subjects are %s", u.User.GetName(), head.Name, ListSubjects(head))
 	}
-	if err := checkTurn(old, w); err != nil {
-		return nil, err
+	if err := old.CheckTurn(o.Deleted != nil, now); err != nil {
+		return nil, conflict("%v", err)
 	}
 	if fails {
 		return reject(old, answer.Result)
@@ -54,102 +133,7 @@ func Apply(old *initialization.State, answer *Answer, w Write) (*initialization.
 		next.Message = plaintext.Line(*answer.Message)
 	}
 	if moves {
-		if err := move(&next, answer.Pending, w); err != nil {
-			return nil, err
-		}
+		err = u.move(&next, answer.Pending, now)
 	}
-	return &next, nil
-}
-
-// checkTurn checks that the head's turn is still open, and open to the writer.
-func checkTurn(s *initialization.State, w Write) error {
-	head := s.Pending[0]
-	switch {
-	case !w.CompiledIn && !MayTake(head, w.User, w.Namespace):
-		return forbidden("user %q cannot answer for initializer %q, whose subjects are %s", w.User.GetName(), head.Name, ListSubjects(head))
-	case s.Result != nil:
-		return conflict("the object has failed, and that is final: %s", s.Result.Message)
-	case w.Deleting:
-		return conflict("the object is being deleted, and will never be revealed")
-	case s.Expired || !w.Now.Before(s.Deadline):
-		return conflict("the turn of initializer %q ended at %s", head.Name, s.Deadline.Format(time.RFC3339))
-	case withdrawnBy(s, w.Now):
-		return conflict("the object is withdrawn, because its name was generated and its creator has stopped waiting")
-	}
-	return nil
-}
-
-// CheckEdit checks that the writer may edit the object during the head's turn. An object that will
-// never be revealed is open to all who may initialize, so that each can drop its finalizer.
-func CheckEdit(s *initialization.State, w Write) error {
-	if s == nil || s.Result != nil || w.Deleting || w.CompiledIn || MayTake(s.Pending[0], w.User, w.Namespace) {
-		return nil
-	}
-	return forbidden("user %q cannot edit it during the turn of initializer %q, whose subjects are %s", w.User.GetName(), s.Head(), ListSubjects(s.Pending[0]))
-}
-
-// move gives s the list of names, which may lack the head and have new names after it.
-func move(s *initialization.State, names []string, w Write) error {
-	if err := checkNoRepeat(names); err != nil {
-		return err
-	}
-	var kept []string
-	for _, name := range names {
-		if isDone(s, name) {
-			return invalid("initializer %q has finished, and cannot run again", name)
-		}
-		if indexOf(s.Pending, name) >= 0 {
-			kept = append(kept, name)
-		}
-	}
-	finished := len(s.Pending) - len(kept)
-	for i, step := range s.Pending {
-		if !slices.Contains(kept, step.Name) && i > 0 && (i >= finished || !w.CompiledIn) {
-			return invalid("it is the turn of initializer %q, so %q cannot be removed yet", s.Head(), step.Name)
-		}
-	}
-	for i, name := range kept {
-		if name != s.Pending[finished+i].Name {
-			return invalid("the pending initializers cannot be reordered")
-		}
-	}
-	if finished == 0 && names[0] != s.Head() {
-		return invalid("a new initializer goes after %q, whose turn it is", s.Head())
-	}
-	if total := len(s.Done) + finished + len(names); total > initialization.MaxSteps {
-		return invalid("the object would have %d steps, and the limit is %d", total, initialization.MaxSteps)
-	}
-	steps, err := resolve(names, s.Pending, w.Policy)
-	if err != nil {
-		return err
-	}
-	finish(s, finished, steps, false, w.Now)
-	return nil
-}
-
-// finish records the first n steps of s as done, and leaves the rest pending.
-func finish(s *initialization.State, n int, rest []initialization.Step, skipped bool, now time.Time) {
-	s.Done = slices.Clip(s.Done)
-	for _, step := range s.Pending[:n] {
-		s.Done = append(s.Done, initialization.DoneStep{Name: step.Name, Started: s.Started, Finished: stamp(now), Skipped: skipped})
-	}
-	s.Pending = rest
-	if n > 0 {
-		startHead(s, now)
-	}
-}
-
-func isDone(s *initialization.State, name string) bool {
-	return slices.ContainsFunc(s.Done, func(d initialization.DoneStep) bool { return d.Name == name })
-}
-
-// Extend gives a state without pending steps those of matching that have not run.
-func Extend(s *initialization.State, matching []initialization.Step, now time.Time) (*initialization.State, error) {
-	next := *s
-	next.Pending = slices.DeleteFunc(slices.Clone(matching), func(step initialization.Step) bool { return isDone(s, step.Name) })
-	if total := len(next.Done) + len(next.Pending); total > initialization.MaxSteps {
-		return nil, forbidden("the finished object matches further initializers, for %d steps in all, and the limit is %d", total, initialization.MaxSteps)
-	}
-	startHead(&next, now)
-	return &next, nil
+	return &next, err
 }

@@ -1,9 +1,10 @@
 // Package selfcall lets the server make requests of itself that never leave the process.
-// They take no seat, they are audited, and their ticket has a role that no client can claim.
+// They take no seat, they are audited, and they have a role that no client can claim.
 package selfcall
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/client-go/rest"
 
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 var self = &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}}
@@ -40,14 +43,14 @@ func (c *Caller) Attach(api http.Handler, config *server.Config) {
 
 // Chores returns a client configuration for the server's chores. It cannot watch.
 func (c *Caller) Chores() *rest.Config {
-	return &rest.Config{Host: "http://localhost", QPS: -1, UserAgent: "vestibule-reaper", Transport: &transport{caller: c, role: ticket.Server}}
+	return &rest.Config{Host: "http://localhost", QPS: -1, UserAgent: "vestibule-reaper", Transport: &transport{caller: c, role: rules.Server}}
 }
 
 // CompiledIn returns the loopback configuration, with its updates made in the process.
 func (c *Caller) CompiledIn(loopback *rest.Config) *rest.Config {
 	config := rest.CopyConfig(loopback)
 	config.Wrap(func(network http.RoundTripper) http.RoundTripper {
-		return &transport{caller: c, role: ticket.CompiledIn, others: network}
+		return &transport{caller: c, role: rules.CompiledIn, others: network}
 	})
 	return config
 }
@@ -70,7 +73,7 @@ func annotate(next http.Handler) http.Handler {
 
 type transport struct {
 	caller *Caller
-	role   ticket.Role
+	role   rules.Role
 	// others, if set, carries every request but an update.
 	others http.RoundTripper
 }
@@ -79,7 +82,7 @@ func (t *transport) RoundTrip(req *http.Request) (response *http.Response, err e
 	if t.others != nil && req.Method != http.MethodPut && req.Method != http.MethodPatch {
 		return t.others.RoundTrip(req)
 	}
-	inner := req.Clone(ticket.With(request.WithUser(req.Context(), self), &ticket.Ticket{Role: t.role, OptedIn: true}))
+	inner := req.Clone(inflight.With(request.WithUser(req.Context(), self), &inflight.Request{Role: t.role, OptedIn: true}))
 	inner.RequestURI = req.URL.RequestURI()
 	inner.Header.Del("Authorization")
 	if inner.Body == nil {
@@ -92,17 +95,9 @@ func (t *transport) RoundTrip(req *http.Request) (response *http.Response, err e
 			utilruntime.HandleErrorWithContext(req.Context(), err, "A request within the server failed")
 		}
 	}()
-	r := &recorder{header: http.Header{}, code: http.StatusOK}
-	(*t.caller.handler.Load()).ServeHTTP(r, inner)
-	return &http.Response{StatusCode: r.code, Header: r.header, Body: io.NopCloser(&r.body), ContentLength: int64(r.body.Len()), Request: req}, nil
+	w := responsewriter.NewInMemoryResponseWriter()
+	(*t.caller.handler.Load()).ServeHTTP(w, inner)
+	return &http.Response{
+		StatusCode: cmp.Or(w.RespCode(), http.StatusOK), Header: w.Header(), Body: io.NopCloser(bytes.NewReader(w.Data())), ContentLength: int64(len(w.Data())), Request: req,
+	}, nil
 }
-
-type recorder struct {
-	header http.Header
-	code   int
-	body   bytes.Buffer
-}
-
-func (r *recorder) Header() http.Header         { return r.header }
-func (r *recorder) WriteHeader(code int)        { r.code = code }
-func (r *recorder) Write(p []byte) (int, error) { return r.body.Write(p) }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
@@ -41,7 +42,7 @@ type entry struct {
 	head            unique.Handle[string]
 	created         int64
 	resourceVersion string
-	timer           *time.Timer
+	timer           clock.Timer
 	retries         int
 }
 
@@ -56,25 +57,24 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 	}
 	r.mu.Unlock()
 
-	state, err := initialization.Read(obj)
+	o := rules.Read(obj)
 	if pending && !deleted {
-		if err != nil {
-			klog.Background().Error(nil, "A pending object's state is unreadable, so it stays hidden until an administrator deletes it",
+		if err := o.Unreadable; err != nil {
+			klog.Background().Error(nil, "A pending object's state is unreadable, so this replica leaves it hidden",
 				"resource", r.name, "object", plaintext.Line(klog.KObj(obj).String()), "reason", plaintext.Line(err.Error()))
 		}
-		r.track(b, object, obj, state)
+		r.track(b, object, obj, o)
 	}
 	if w != nil {
-		w.observe(b, object, obj, state, deleted)
+		w.observe(b, object, obj, o, deleted)
 	}
 }
 
-func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, state *initialization.State) {
+func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, o rules.Object) {
 	const never = time.Duration(1<<63 - 1)
 	delay, tenant := never, Tenant{Resource: r.name, Namespace: obj.GetNamespace()}
-	if state != nil {
-		_, due := rules.NextChore(obj, state)
-		delay, tenant.Creator = max(time.Until(due), 0), state.Creator.Username
+	if due, ever := o.Due(); ever {
+		delay, tenant.Creator = max(due.Sub(r.tracker.Clock.Now()), 0), o.State.Creator.Username
 	}
 
 	r.mu.Lock()
@@ -89,10 +89,10 @@ func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, s
 		}
 		uid := obj.GetUID()
 		e = &entry{key: key, tenant: unique.Make(tenant), created: obj.GetCreationTimestamp().Unix()}
-		e.timer = time.AfterFunc(never, func() { r.tracker.Due.Add(Ref{r.name, key, uid}) })
+		e.timer = r.tracker.Clock.AfterFunc(never, func() { r.tracker.Due.Add(Ref{r.name, key, uid}) })
 		r.entries[uid] = e
 	}
-	e.head, e.resourceVersion, e.retries = unique.Make(state.Head()), obj.GetResourceVersion(), 0
+	e.head, e.resourceVersion, e.retries = unique.Make(o.State.Head()), obj.GetResourceVersion(), 0
 	e.timer.Reset(delay)
 }
 

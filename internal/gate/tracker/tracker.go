@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 )
 
 // A Backend is one store's unfiltered storage. A custom resource has one for
@@ -50,6 +51,7 @@ type Tracker struct {
 	// Due yields the objects that have a chore due.
 	Due workqueue.TypedInterface[Ref]
 
+	Clock clock.WithDelayedExecution
 	// Places bounds the held creates.
 	Places *Places
 
@@ -60,8 +62,8 @@ type Tracker struct {
 }
 
 // New returns a tracker that holds at most maxHeld creates.
-func New(maxHeld int) *Tracker {
-	t := &Tracker{Due: workqueue.NewTyped[Ref](), Places: NewPlaces(maxHeld)}
+func New(maxHeld int, clock clock.WithDelayedExecution) *Tracker {
+	t := &Tracker{Due: workqueue.NewTyped[Ref](), Clock: clock, Places: NewPlaces(maxHeld)}
 	t.resources.Store(&map[schema.GroupResource]*resource{})
 	return t
 }
@@ -173,7 +175,7 @@ func (t *Tracker) Postpone(ref Ref, resourceVersion string, until time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e := r.entries[ref.UID]; e != nil && e.resourceVersion == resourceVersion {
-		e.timer.Reset(time.Until(until))
+		e.timer.Reset(until.Sub(t.Clock.Now()))
 	}
 }
 

@@ -2,7 +2,6 @@ package tracker
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/reply"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // A Waiter follows one object for the create that is held for it.
@@ -69,6 +69,9 @@ func (t *Tracker) Await(ref Ref, about reply.Object) *Waiter {
 
 // Warn leaves the warnings of a reveal for the create that is held for the object, if this replica holds it.
 func (t *Tracker) Warn(ref Ref, warnings []string) {
+	if len(warnings) == 0 {
+		return
+	}
 	r := t.resource(ref.Resource)
 	r.mu.Lock()
 	w := r.waiters[ref.UID]
@@ -140,8 +143,7 @@ func (w *Waiter) recheck(ctx context.Context, b *Backend) error {
 // Show gives the waiter what storage now has under its key. That may be nothing, or another object.
 func (w *Waiter) Show(b *Backend, object runtime.Object) {
 	if obj, err := meta.Accessor(object); err == nil && obj.GetUID() == w.Ref.UID {
-		state, _ := initialization.Read(obj) // The watch reports an unreadable state.
-		w.observe(b, object, obj, state, false)
+		w.observe(b, object, obj, rules.Read(obj), false)
 		return
 	}
 	w.mu.Lock()
@@ -152,7 +154,7 @@ func (w *Waiter) Show(b *Backend, object runtime.Object) {
 	}
 }
 
-func (w *Waiter) observe(b *Backend, object runtime.Object, obj metav1.Object, state *initialization.State, deleted bool) {
+func (w *Waiter) observe(b *Backend, object runtime.Object, obj metav1.Object, stored rules.Object, deleted bool) {
 	revision, _ := b.Storage.Versioner().ParseResourceVersion(obj.GetResourceVersion())
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -160,8 +162,8 @@ func (w *Waiter) observe(b *Backend, object runtime.Object, obj metav1.Object, s
 		return
 	}
 	w.revision = revision
-	o := &w.outcome
-	if !initialization.IsPending(obj) {
+	o, state := &w.outcome, stored.State
+	if !stored.Pending() {
 		o.Revealed, o.Backend = object, b
 		w.end()
 		return
@@ -177,7 +179,7 @@ func (w *Waiter) observe(b *Backend, object runtime.Object, obj metav1.Object, s
 	}
 	o.Skipped = skipped(state)
 	// The creator hears of a failure when the name is free, unless an initializer's finalizer holds it.
-	if deleted || o.Deleted && slices.ContainsFunc(obj.GetFinalizers(), func(f string) bool { return !slices.Contains(state.Finalizers, f) }) {
+	if deleted || stored.HeldByInitializer() {
 		w.end()
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
 )
 
@@ -61,8 +61,8 @@ func serve(w http.ResponseWriter, req *http.Request, next http.Handler) {
 	}
 	if response.code < http.StatusMultipleChoices {
 		seen = append(seen, body)
-		if v := ticket.From(req.Context()).LastVerdict(); v != nil && v.New != nil {
-			initializers = v.New.Pending
+		if w := inflight.From(req.Context()).LastWrite(); w != nil && w.Decision.After().State != nil {
+			initializers = w.Decision.After().State.Pending
 		}
 	}
 	// A body that is not JSON, such as the router's 404, goes out as it is.

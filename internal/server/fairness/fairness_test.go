@@ -18,7 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/util/flowcontrol/request"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vestibule/vestibule/internal/gate/ticket"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 )
 
 func workloads(verb, name string, groups ...string) flowcontrol.RequestDigest {
@@ -58,7 +58,7 @@ func TestClassify(t *testing.T) {
 		"an initializer's plain apply":    {digest: workloads("patch", "ivy"), apply: true, want: creates},
 		"an initializer's create":         {digest: workloads("create", "ivy"), want: creates},
 	} {
-		if got := b.classify(ticket.With(t.Context(), &ticket.Ticket{Apply: tc.apply, OptedIn: tc.optedIn}), tc.digest); got != tc.want {
+		if got := b.classify(inflight.With(t.Context(), &inflight.Request{Apply: tc.apply, OptedIn: tc.optedIn}), tc.digest); got != tc.want {
 			t.Errorf("%s: got the level %s, want %s", name, got, tc.want)
 		}
 	}
@@ -85,7 +85,7 @@ func TestAShareBindsOneUser(t *testing.T) {
 
 // shipped returns a running controller that has read deploy/flowcontrol.yaml.
 func shipped(t *testing.T) flowcontrol.Interface {
-	content, err := os.ReadFile("../../deploy/flowcontrol.yaml")
+	content, err := os.ReadFile("../../../deploy/flowcontrol.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,9 +14,8 @@ import (
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing"
 	"k8s.io/apiserver/pkg/util/flowcontrol/request"
 
-	"github.com/vestibule/vestibule/internal/gate/access"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/gate/ticket"
 )
 
 // The priority levels. Each has a FlowSchema of the same name.
@@ -41,7 +40,7 @@ type level struct {
 
 type builtIn struct {
 	flowcontrol.Interface
-	access access.Checker
+	access inflight.Access
 	probes []string
 	levels map[string]*level
 }
@@ -49,7 +48,7 @@ type builtIn struct {
 // BuiltIn returns the flow control of a server that has no host to configure it.
 // Members of system:masters are exempt, and so is a GET of one of the probes' paths.
 func BuiltIn(seats int, permissions authorizer.UnconditionalAuthorizer, probes []string) flowcontrol.Interface {
-	b := &builtIn{access: access.Checker{Authorizer: permissions}, probes: probes, levels: map[string]*level{}}
+	b := &builtIn{access: inflight.Access{Authorizer: permissions}, probes: probes, levels: map[string]*level{}}
 	var (
 		schemas        []flowcontrolv1.FlowSchema
 		configurations []flowcontrolv1.PriorityLevelConfiguration
@@ -85,13 +84,13 @@ func (b *builtIn) Handle(ctx context.Context, digest flowcontrol.RequestDigest,
 // classify returns the name of a request's level. It looks for a create before it looks at
 // permissions, because a creator whose role has every verb may initialize too.
 func (b *builtIn) classify(ctx context.Context, digest flowcontrol.RequestDigest) string {
-	info, t := digest.RequestInfo, ticket.From(ctx)
+	info, t := digest.RequestInfo, inflight.From(ctx)
 	switch {
 	case rules.IsAdministrator(digest.User), info.Verb == "get" && slices.Contains(b.probes, info.Path):
 		return exempt
 	case !info.IsResourceRequest:
 		return others
-	case info.Verb == "create", t != nil && t.Apply && !t.OptedIn && info.Subresource == "":
+	case info.Verb == "create", t.Apply && !t.OptedIn && info.Subresource == "":
 		return creates
 	}
 	resource := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}

@@ -15,7 +15,7 @@ import (
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/gate/access"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 )
 
 // Install puts the rule in front of the config's admission chain, where no flag can turn it off.
@@ -28,7 +28,7 @@ func Install(c *server.RecommendedConfig) error {
 	c.AdmissionControl = admission.NewChainHandler(&rule{
 		lister: c.SharedInformerFactory.Core().V1().Namespaces().Lister(),
 		client: client.Namespaces(),
-		access: access.Checker{Authorizer: c.Authorization.Authorizer},
+		access: inflight.Access{Authorizer: c.Authorization.Authorizer},
 	}, c.AdmissionControl)
 	return nil
 }
@@ -36,7 +36,7 @@ func Install(c *server.RecommendedConfig) error {
 type rule struct {
 	lister corev1listers.NamespaceLister
 	client corev1client.NamespaceInterface
-	access access.Checker
+	access inflight.Access
 }
 
 var _ admission.ValidationInterface = (*rule)(nil)
@@ -62,7 +62,7 @@ func (r *rule) Validate(ctx context.Context, a admission.Attributes, _ admission
 		return nil
 	}
 	// The content is visible, so controllers may have to finalize it before the namespace can go.
-	if namespace.DeletionTimestamp != nil && a.GetOperation() == admission.Update && access.OnlyLetsGo(a.GetObject(), a.GetOldObject()) {
+	if namespace.DeletionTimestamp != nil && a.GetOperation() == admission.Update && inflight.OnlyLetsGo(a.GetObject(), a.GetOldObject()) {
 		return nil
 	}
 	permitted, err := r.access.MayInitialize(ctx, a.GetUserInfo(), corev1.SchemeGroupVersion.WithResource("namespaces"), name, name)

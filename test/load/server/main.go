@@ -4,17 +4,13 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/cli"
 
-	"github.com/vestibule/vestibule/internal/gate"
 	"github.com/vestibule/vestibule/internal/sample/command"
 	"github.com/vestibule/vestibule/options"
-	"github.com/vestibule/vestibule/plugin/initializers"
 	"github.com/vestibule/vestibule/test/load/internal/work"
 )
 
@@ -25,16 +21,7 @@ var variants = map[string]func(*options.AdmissionOptions){
 			o.AddInitializer(initializer)
 		}
 	},
-	"no-gate": func(o *options.AdmissionOptions) {
-		o.DefaultOffPlugins.Insert(initializers.PluginName)
-		o.Register("NoGate", func(io.Reader) (admission.Interface, error) { return noGate{admission.NewHandler()}, nil })
-	},
 }
-
-// noGate handles no request. It is a plugin only so as to be given the gate.
-type noGate struct{ *admission.Handler }
-
-func (noGate) SetGate(g *gate.Gate) { g.Omit() }
 
 func main() {
 	if len(os.Args) < 2 || variants[os.Args[1]] == nil {

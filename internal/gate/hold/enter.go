@@ -1,0 +1,126 @@
+package hold
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/storage"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/record"
+	"github.com/vestibule/vestibule/internal/gate/reply"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+// retryWindow is how long after its wait ended a create is known again by this replica, even if its object has been revealed since.
+const retryWindow = 10 * time.Second
+
+// errJoined ends the handler's work on a retry. The client never gets it.
+var errJoined = &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusAccepted}}
+
+// An Entrance admits creates to the hold.
+type Entrance struct {
+	Tracker *tracker.Tracker
+	// retries maps the digest of a create whose wait has just ended to the UID of its object.
+	retries *cache.Expiring
+}
+
+// NewEntrance returns one for the tracker's objects.
+func NewEntrance(t *tracker.Tracker) *Entrance {
+	return &Entrance{Tracker: t, retries: cache.NewExpiringWithClock(t.Clock)}
+}
+
+// Enter takes a place for a create that will be held. It does so while the create can still be refused at no cost, before quota is charged.
+// For a retry, it returns the error of [Entrance.Join].
+func (e *Entrance) Enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	obj, err := meta.Accessor(a.GetObject())
+	if err != nil {
+		return err
+	}
+	if backend := e.Tracker.Backend(a.GetResource().GroupResource()); backend != nil && obj.GetName() != "" {
+		existing := backend.New()
+		if key, err := backend.Key(a.GetObject()); err == nil && backend.Storage.Get(ctx, key, storage.GetOptions{ResourceVersion: "0"}, existing) == nil {
+			if err := e.Join(ctx, a, o, existing); err != nil {
+				return err
+			}
+		}
+	}
+	h, err := e.newHold(ctx, a, o)
+	if err != nil {
+		return err
+	}
+	h.Generated = obj.GetName() == ""
+	inflight.From(ctx).SetHold(h)
+	return nil
+}
+
+// Join has a request wait for the object that the very same request created earlier. It then returns an error, which
+// ends the handler's work. It returns nil for any other request, and while this replica still holds the first.
+func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object) error {
+	t := inflight.From(ctx)
+	backend, digest := e.Tracker.Backend(a.GetResource().GroupResource()), t.Digest(a.GetUserInfo())
+	obj, err := meta.Accessor(existing)
+	if err != nil || backend == nil || digest == "" || t.OptedIn || a.IsDryRun() {
+		return err
+	}
+	state, _ := initialization.Read(obj) // An unreadable state is no request's.
+	if uid, _ := e.retries.Get(digest); uid != obj.GetUID() && (state == nil || state.Request != digest) {
+		return nil
+	}
+	key, err := backend.Key(existing)
+	if err != nil {
+		return err
+	}
+	h, err := e.newHold(ctx, a, o)
+	if err != nil {
+		return err
+	}
+	h.Joined = true
+	if h.Waiter = e.Tracker.Await(tracker.Ref{Resource: backend.Resource, Key: key, UID: obj.GetUID()}, reply.About(backend.Resource, obj, state)); h.Waiter != nil {
+		err = h.Waiter.Resume(ctx, backend, obj.GetResourceVersion())
+	}
+	// An object that is gone, or that someone has deleted, may be created anew.
+	if h.Waiter == nil || err != nil || h.Waiter.Outcome().Deleted && h.Waiter.Outcome().Failed == nil {
+		h.Release()
+		return err
+	}
+	e.retries.Delete(digest)
+	t.SetHold(h)
+	return errJoined
+}
+
+func (e *Entrance) expectRetry(h *inflight.Hold) {
+	e.retries.Set(h.Digest, h.Waiter.Ref.UID, retryWindow)
+}
+
+func (e *Entrance) newHold(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) (*inflight.Hold, error) {
+	scope, ok := o.(*handlers.RequestScope)
+	if !ok {
+		return nil, apierrors.NewInternalError(errors.New("this create cannot wait for its initializers: it is not served by the handlers of k8s.io/apiserver"))
+	}
+	creator := a.GetUserInfo()
+	if creator == nil {
+		creator = &user.DefaultInfo{Name: user.Anonymous}
+	}
+	place, err := e.Tracker.Places.Take(creator.GetName())
+	if err != nil {
+		record.HoldRefused()
+		return nil, err
+	}
+	info, _ := request.RequestInfoFrom(ctx)
+	return &inflight.Hold{
+		Place: place, Digest: inflight.From(ctx).Digest(a.GetUserInfo()), Scope: scope, Info: info, Creator: creator,
+	}, nil
+}

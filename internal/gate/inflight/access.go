@@ -1,0 +1,62 @@
+package inflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/vestibule/vestibule/internal/gate/rules"
+)
+
+// Access tells what the sender of a request may do with pending objects.
+type Access struct {
+	// Authorizer is nil if the server authorizes nothing.
+	Authorizer authorizer.UnconditionalAuthorizer
+	Observers  []string
+}
+
+// Observes reports whether u always sees pending objects.
+func (c *Access) Observes(u user.Info) bool {
+	return u != nil && slices.Contains(c.Observers, u.GetName())
+}
+
+// Writer describes the sender of a write to the rules. The authorizer is asked only if they need it.
+func (c *Access) Writer(ctx context.Context, u user.Info, resource schema.GroupVersionResource, namespace, name string) rules.Writer {
+	w := rules.Writer{User: u, Role: From(ctx).Role, MayInitialize: func() (bool, error) { return c.MayInitialize(ctx, u, resource, namespace, name) }}
+	if u == nil {
+		w.User = &user.DefaultInfo{Name: user.Anonymous}
+	}
+	return w
+}
+
+// MayInitialize reports whether u has the permission in either of its forms.
+// An error means that the authorizer could not tell.
+func (c *Access) MayInitialize(ctx context.Context, u user.Info, resource schema.GroupVersionResource, namespace, name string) (bool, error) {
+	if c.Authorizer == nil || u == nil || rules.IsAdministrator(u) {
+		return c.Authorizer == nil || u != nil, nil
+	}
+	if resource.GroupResource() == (schema.GroupResource{Resource: "namespaces"}) {
+		namespace = name // As the server authorizes any request for a namespace.
+	}
+	var errs []error
+	for _, form := range [...]struct{ verb, subresource string }{{"initialize", ""}, {"update", "initialize"}} {
+		decision, _, err := c.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
+			User: u, Verb: form.verb, ResourceRequest: true, Namespace: namespace, Name: name,
+			APIGroup: resource.Group, APIVersion: resource.Version, Resource: resource.Resource, Subresource: form.subresource,
+		})
+		if decision == authorizer.DecisionAllow {
+			return true, nil
+		}
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return false, apierrors.NewInternalError(fmt.Errorf("cannot tell whether user %q may initialize %s: %w", u.GetName(), resource.GroupResource(), err))
+	}
+	return false, nil
+}

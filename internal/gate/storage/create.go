@@ -1,0 +1,108 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/storage"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/record"
+	"github.com/vestibule/vestibule/internal/gate/reply"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+func (f *filtered) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
+	obj, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	r := inflight.From(ctx)
+	waiter, err := f.prepareCreate(r, key, object, obj)
+	if err != nil {
+		return err
+	}
+	err = f.Interface.Create(ctx, key, object, out, ttl)
+	if storage.IsExist(err) {
+		if waiter != nil {
+			r.SetWaiter(nil)
+		}
+		return f.explainExisting(ctx, key, obj, err)
+	}
+	if err == nil {
+		f.created(ctx, waiter, out)
+	}
+	return err
+}
+
+// prepareCreate gives a new object the marks that were decided, whatever a strategy has done since.
+// If the create is to be held, it registers the waiter now: after the write, the reveal could pass unseen.
+func (f *filtered) prepareCreate(r *inflight.Request, key string, object runtime.Object, obj metav1.Object) (*tracker.Waiter, error) {
+	w := r.Write(f.backend.Resource)
+	if !inflight.Is[rules.Hold](w) || w.UID != obj.GetUID() && w.Decision.After().Marks != rules.MarksOf(obj) {
+		return nil, f.refuseUndecided(rules.Marks{}, obj)
+	}
+	rules.CarryOut(w.Decision, obj)
+	if err := f.checkRoom(object, roomAtCreate); err != nil || r.OptedIn {
+		return nil, err
+	}
+	ref := tracker.Ref{Resource: f.backend.Resource, Key: key, UID: obj.GetUID()}
+	r.SetWaiter(nil) // The handler tries an object that was too large again, without its managed fields.
+	waiter := f.gate.Tracker.Await(ref, reply.About(ref.Resource, obj, w.Decision.After().State))
+	if !r.SetWaiter(waiter) {
+		return nil, apierrors.NewTimeoutError("the request ended before the object was stored", 0)
+	}
+	return waiter, nil
+}
+
+// refuseUndecided refuses a write that changes an object's marks, and for which there is no decision.
+func (f *filtered) refuseUndecided(stored rules.Marks, obj metav1.Object) error {
+	if rules.MarksOf(obj) == stored {
+		return nil
+	}
+	return apierrors.NewForbidden(f.backend.Resource, obj.GetName(), fmt.Errorf(
+		"the write changes label %s or annotation %s, and did not pass admission, which alone may do that", initialization.Label, initialization.Annotation))
+}
+
+// created follows up the write of a new object.
+func (f *filtered) created(ctx context.Context, waiter *tracker.Waiter, out runtime.Object) {
+	obj, err := meta.Accessor(out)
+	if err != nil {
+		return
+	}
+	if waiter != nil {
+		waiter.Stored(ctx, f.backend, obj.GetResourceVersion())
+	}
+	if inflight.Is[rules.Bypass](inflight.From(ctx).Write(f.backend.Resource)) {
+		record.Ended(f.backend.Resource, record.Bypassed)
+	}
+	f.notify(obj)
+}
+
+// explainExisting tells a second creator why the name is taken by an object that no list shows.
+func (f *filtered) explainExisting(ctx context.Context, key string, obj metav1.Object, exists error) error {
+	existing := f.backend.New()
+	if obj.GetGenerateName() != "" || f.Interface.Get(ctx, key, storage.GetOptions{}, existing) != nil {
+		return exists
+	}
+	first, err := meta.Accessor(existing)
+	if err != nil || !initialization.IsPending(first) {
+		return exists
+	}
+	return reply.About(f.backend.Resource, first, rules.Read(first).State).AlreadyExists()
+}
+
+func (f *filtered) notify(obj metav1.Object) {
+	if f.written == nil || initialization.IsPending(obj) {
+		return
+	}
+	if revision, err := f.Versioner().ParseResourceVersion(obj.GetResourceVersion()); err == nil {
+		f.written(revision)
+	}
+}
