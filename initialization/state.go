@@ -69,8 +69,9 @@ type State struct {
 	Finalizers []string `json:"finalizers,omitempty"`
 	// WithdrawAt is when the wait ends of a creator who does not know the generated name. The object fails then.
 	WithdrawAt time.Time `json:"withdrawAt,omitzero"`
-	// Request is a digest of the held create, by which the server knows a retry of it.
-	Request string `json:"request,omitempty"`
+	// Request is a digest of the held create, by which the server knows a retry of it. RetryAt is when its first wait ends.
+	Request string    `json:"request,omitempty"`
+	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
 // Step is one initializer's turn, with its policy as it stood when the step was added.

@@ -58,7 +58,7 @@ type Gate struct {
 // New returns a gate to build the admission chain with. [Gate.Install] completes it.
 func New(c *server.Config, settings Settings) *Gate {
 	g := &Gate{Configuration: settings.Configuration, settings: settings, tracker: tracker.New(settings.MaxHeld, clock.RealClock{}), release: make(chan struct{})}
-	g.entrance = hold.NewEntrance(g.tracker)
+	g.entrance = &hold.Entrance{Tracker: g.tracker}
 	g.Guard = &admission.Guard{
 		Configuration: settings.Configuration,
 		Access:        &inflight.Access{Authorizer: c.Authorization.Authorizer, Observers: settings.Observers},

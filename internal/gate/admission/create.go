@@ -85,7 +85,7 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 			if held && obj.GetName() == "" {
 				origin.WithdrawAt = r.WaitEnds
 			} else if held {
-				origin.Request = r.Digest(a.GetUserInfo())
+				origin.Request, origin.RetryAt = r.Digest(a.GetUserInfo()), r.WaitEnds
 			}
 			return origin
 		},

@@ -56,6 +56,9 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Ho
 		for _, text := range outcome.Warnings {
 			addWarning(w.Header(), text)
 		}
+		if h.Joined {
+			f.Tracker.ExpectRetry(h.Waiter.Ref, "")
+		}
 		r.object = f.readBack(get, outcome)
 	case outcome.Failed != nil:
 		r.err = outcome.About.Failed(outcome.Failed)
@@ -64,7 +67,7 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Ho
 	default:
 		waiting := outcome.About.StillWaiting()
 		if r.err = waiting; !h.Generated {
-			f.expectRetry(h)
+			f.Tracker.ExpectRetry(h.Waiter.Ref, h.Digest)
 			if mayRetry && !outcome.About.AwaitsSubjects {
 				waiting.ErrStatus.Details.RetryAfterSeconds = 1
 			}

@@ -4,43 +4,29 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
-	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/record"
 	"github.com/vestibule/vestibule/internal/gate/reply"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
-
-// retryWindow is how long after its wait ended a create is known again by this replica, even if its object has been revealed since.
-const retryWindow = 10 * time.Second
 
 // errJoined ends the handler's work on a retry. The client never gets it.
 var errJoined = &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusAccepted}}
 
 // An Entrance admits creates to the hold.
-type Entrance struct {
-	Tracker *tracker.Tracker
-	// retries maps the digest of a create whose wait has just ended to the UID of its object.
-	retries *cache.Expiring
-}
-
-// NewEntrance returns one for the tracker's objects.
-func NewEntrance(t *tracker.Tracker) *Entrance {
-	return &Entrance{Tracker: t, retries: cache.NewExpiringWithClock(t.Clock)}
-}
+type Entrance struct{ Tracker *tracker.Tracker }
 
 // Enter takes a place for a create that will be held. It does so while the create can still be refused at no cost, before quota is charged.
 // For a retry, it returns the error of [Entrance.Join].
@@ -75,12 +61,11 @@ func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission
 	if err != nil || backend == nil || digest == "" || t.OptedIn || a.IsDryRun() {
 		return err
 	}
-	state, _ := initialization.Read(obj) // An unreadable state is no request's.
-	if uid, _ := e.retries.Get(digest); uid != obj.GetUID() && (state == nil || state.Request != digest) {
+	ref, state := tracker.Ref{Resource: backend.Resource, UID: obj.GetUID()}, rules.Read(obj).State
+	if (state == nil || state.Request != digest) && !e.Tracker.Retries(ref, digest) {
 		return nil
 	}
-	key, err := backend.Key(existing)
-	if err != nil {
+	if ref.Key, err = backend.Key(existing); err != nil {
 		return err
 	}
 	h, err := e.newHold(ctx, a, o)
@@ -88,7 +73,7 @@ func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission
 		return err
 	}
 	h.Joined = true
-	if h.Waiter = e.Tracker.Await(tracker.Ref{Resource: backend.Resource, Key: key, UID: obj.GetUID()}, reply.About(backend.Resource, obj, state)); h.Waiter != nil {
+	if h.Waiter = e.Tracker.Await(ref, reply.About(backend.Resource, obj, state)); h.Waiter != nil {
 		err = h.Waiter.Resume(ctx, backend, obj.GetResourceVersion())
 	}
 	// An object that is gone, or that someone has deleted, may be created anew.
@@ -96,13 +81,8 @@ func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission
 		h.Release()
 		return err
 	}
-	e.retries.Delete(digest)
 	t.SetHold(h)
 	return errJoined
-}
-
-func (e *Entrance) expectRetry(h *inflight.Hold) {
-	e.retries.Set(h.Digest, h.Waiter.Ref.UID, retryWindow)
 }
 
 func (e *Entrance) newHold(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) (*inflight.Hold, error) {

@@ -73,10 +73,20 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	h.Release() // A retry may follow the answer at once.
 	if first.swallowed {
-		// A client whose own time is up would not hear the answer to a retry.
-		f.answer(w, req, h, &outcome, began, !clientsOwn || f.Tracker.Clock.Now().Before(r.WaitEnds))
+		f.answer(w, req, h, &outcome, began, f.mayRetry(clientsOwn))
 	} else {
 		auditCutShort(req.Context())
+	}
+}
+
+// mayRetry reports whether a client should send its request again when the wait ends. One whose own time is up would not hear the answer.
+// When this server stops, the retry would reach one that does not expect it yet, and that may say that the object exists.
+func (f *Filter) mayRetry(clientsOwn bool) bool {
+	select {
+	case <-f.Release:
+		return false
+	default:
+		return !clientsOwn
 	}
 }
 

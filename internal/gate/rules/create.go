@@ -36,8 +36,9 @@ type Create struct {
 // Origin is what the state keeps of a create.
 type Origin struct {
 	Finalizers []string
-	WithdrawAt time.Time
-	Request    string
+	// WithdrawAt is set for a held create with a generated name, and Request and RetryAt for any other that is held.
+	WithdrawAt, RetryAt time.Time
+	Request             string
 	// Nonce is random, and has no dot. Every token of the object is made from it.
 	Nonce string
 }
@@ -112,7 +113,7 @@ func (c Create) hold(steps []initialization.Step, leftOut []string, now time.Tim
 	}
 	s := &initialization.State{
 		Format: initialization.Format, Pending: steps, Token: origin.Nonce, Creator: userInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
-		Finalizers: slices.Clone(origin.Finalizers), WithdrawAt: asStored(origin.WithdrawAt), Request: origin.Request,
+		Finalizers: slices.Clone(origin.Finalizers), WithdrawAt: asStored(origin.WithdrawAt), Request: origin.Request, RetryAt: asStored(origin.RetryAt),
 	}
 	startHead(s, now)
 	marks, err := Object{}.marksFor(s)

@@ -44,6 +44,8 @@ type entry struct {
 	resourceVersion string
 	timer           clock.Timer
 	retries         int
+	request         string
+	retryAt         time.Time
 }
 
 // observe takes in an object as a list or the watch has it. For a deleted one, that is its last form.
@@ -54,6 +56,9 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 	if e != nil && (deleted || !pending) {
 		e.timer.Stop()
 		delete(r.entries, obj.GetUID())
+		if !deleted {
+			r.tracker.revealed(Ref{r.name, e.key, obj.GetUID()}, e)
+		}
 	}
 	r.mu.Unlock()
 
@@ -90,7 +95,9 @@ func (r *resource) track(b *Backend, object runtime.Object, obj metav1.Object, o
 		uid := obj.GetUID()
 		e = &entry{key: key, tenant: unique.Make(tenant), created: obj.GetCreationTimestamp().Unix()}
 		e.timer = r.tracker.Clock.AfterFunc(never, func() { r.tracker.Due.Add(Ref{r.name, key, uid}) })
-		r.entries[uid] = e
+		if r.entries[uid] = e; o.State != nil {
+			e.request, e.retryAt = o.State.Request, o.State.RetryAt
+		}
 	}
 	e.head, e.resourceVersion, e.retries = unique.Make(o.State.Head()), obj.GetResourceVersion(), 0
 	e.timer.Reset(delay)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -54,6 +55,8 @@ type Tracker struct {
 	Clock clock.WithDelayedExecution
 	// Places bounds the held creates.
 	Places *Places
+	// retries maps the UID of an object to the digest of its create.
+	retries *cache.Expiring
 
 	mu sync.Mutex
 	// resources is replaced and never changed, since every create reads it.
@@ -63,7 +66,7 @@ type Tracker struct {
 
 // New returns a tracker that holds at most maxHeld creates.
 func New(maxHeld int, clock clock.WithDelayedExecution) *Tracker {
-	t := &Tracker{Due: workqueue.NewTyped[Ref](), Clock: clock, Places: NewPlaces(maxHeld)}
+	t := &Tracker{Due: workqueue.NewTyped[Ref](), Clock: clock, retries: cache.NewExpiringWithClock(clock), Places: NewPlaces(maxHeld)}
 	t.resources.Store(&map[schema.GroupResource]*resource{})
 	return t
 }
