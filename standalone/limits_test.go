@@ -14,11 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // limited is a server whose embedded etcd has small limits, with its administrator's client.
@@ -32,35 +32,18 @@ func startLimited(t *testing.T, dir string, limits embeddedetcd.Limits) limited 
 	t.Helper()
 	l, o := limited{t: t}, NewOptions()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	l.must(err)
+	testkit.Must(l.t, err)
 	o.DataDir, o.SecureServing.Listener = dir, listener
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
 	s, err := o.start(ctx, limits)
-	l.must(err)
+	testkit.Must(l.t, err)
 	l.Clientset, l.stop = kubernetes.NewForConfigOrDie(s.AdminConfig()), func() {
 		cancel()
-		l.must(s.Wait())
+		testkit.Must(l.t, s.Wait())
 	}
 	t.Cleanup(l.stop)
 	return l
-}
-
-func (l limited) must(err error) {
-	l.t.Helper()
-	if err != nil {
-		l.t.Fatal(err)
-	}
-}
-
-func (l limited) eventually(check func() error) {
-	l.t.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(l.t.Context(), pollInterval, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	l.must(last)
 }
 
 func (l limited) get(path string) error {
@@ -81,7 +64,7 @@ func (l limited) patch(name, format string, args ...any) error {
 func (l limited) rewrite(name string, times int) {
 	l.t.Helper()
 	for i := range times {
-		l.must(l.patch(name, `{"data": {"b": "%d"}}`, i))
+		testkit.Must(l.t, l.patch(name, `{"data": {"b": "%d"}}`, i))
 	}
 }
 
@@ -102,47 +85,47 @@ func TestFullEtcd(t *testing.T) {
 	limits.Data = 16 << 20
 	l, ctx := startLimited(t, dir, limits), t.Context()
 	_, err := l.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bulk"}}, metav1.CreateOptions{})
-	l.must(err)
+	testkit.Must(l.t, err)
 	_, err = l.create("default", "finalized", 1, "example.com/keep")
-	l.must(err)
+	testkit.Must(l.t, err)
 	var stored int64
 	for ; stored < 3*limits.Data; stored += largeObject {
 		if _, err = l.create("bulk", fmt.Sprint("a", stored), largeObject); err != nil {
 			break
 		}
 	}
-	l.must(wantFull(err))
+	testkit.Must(l.t, wantFull(err))
 
 	l.stop()
 	limits.Data = stored // etcd measures itself ten times a second, in which so small a reserve can be overrun.
 	l = startLimited(t, dir, limits)
 	_, err = l.create("default", "small", 1)
-	l.must(wantFull(err))
-	l.must(wantFull(l.patch("finalized", `{"data": {"b": %q}}`, strings.Repeat("x", largeObject))))
+	testkit.Must(l.t, wantFull(err))
+	testkit.Must(l.t, wantFull(l.patch("finalized", `{"data": {"b": %q}}`, strings.Repeat("x", largeObject))))
 	if err := l.get("/readyz"); err == nil || !strings.Contains(err.Error(), "[-]etcd-space failed") {
 		t.Errorf("/readyz gave %v", err)
 	}
 	if err := l.get("/readyz/etcd-space"); err == nil || !strings.Contains(err.Error(), "delete objects") {
 		t.Errorf("/readyz/etcd-space gave %v", err)
 	}
-	l.must(l.get("/livez"))
+	testkit.Must(l.t, l.get("/livez"))
 
 	// Each of these deletes begins with an update.
-	l.must(l.CoreV1().ConfigMaps("default").Delete(ctx, "finalized", metav1.DeleteOptions{}))
-	l.must(l.patch("finalized", `{"metadata": {"finalizers": null}}`))
-	l.must(l.CoreV1().Namespaces().Delete(ctx, "bulk", metav1.DeleteOptions{}))
-	l.eventually(func() error {
+	testkit.Must(l.t, l.CoreV1().ConfigMaps("default").Delete(ctx, "finalized", metav1.DeleteOptions{}))
+	testkit.Must(l.t, l.patch("finalized", `{"metadata": {"finalizers": null}}`))
+	testkit.Must(l.t, l.CoreV1().Namespaces().Delete(ctx, "bulk", metav1.DeleteOptions{}))
+	testkit.Eventually(l.t, func() error {
 		if err := l.get("/api/v1/namespaces/bulk"); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("the namespace is still there"), err)
 		}
 		return l.get("/readyz")
 	})
 	_, err = l.create("default", "large", largeObject)
-	l.must(err)
+	testkit.Must(l.t, err)
 
 	// Old versions fill it again, and no write is refused for them.
 	l.rewrite("large", int(3*limits.Data/2/largeObject))
-	l.must(l.get("/readyz"))
+	testkit.Must(l.t, l.get("/readyz"))
 }
 
 func TestWatchHistoryIsBounded(t *testing.T) {
@@ -164,7 +147,7 @@ func TestWatchHistoryIsBounded(t *testing.T) {
 	}
 	await := func(from string, want watch.EventType) {
 		t.Helper()
-		l.eventually(func() error {
+		testkit.Eventually(l.t, func() error {
 			if got, err := firstEvent(from); got != want {
 				return errors.Join(fmt.Errorf("a watch from %s began with %q, want %q", from, got, want), err)
 			}
@@ -173,10 +156,10 @@ func TestWatchHistoryIsBounded(t *testing.T) {
 	}
 
 	first, err := l.create("default", "a", largeObject)
-	l.must(err)
+	testkit.Must(l.t, err)
 	for i := range 20 { // Objects that exist are no history.
 		_, err := l.create("default", fmt.Sprint("b", i), largeObject)
-		l.must(err)
+		testkit.Must(l.t, err)
 	}
 	l.rewrite("a", 5)
 	await(first.ResourceVersion, watch.Added)
@@ -185,7 +168,7 @@ func TestWatchHistoryIsBounded(t *testing.T) {
 	await(first.ResourceVersion, watch.Error)
 
 	list, err := l.CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{})
-	l.must(err)
+	testkit.Must(l.t, err)
 	l.rewrite("b1", 1)
 	await(list.ResourceVersion, watch.Modified)
 }

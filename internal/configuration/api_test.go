@@ -16,6 +16,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func withHost(t *testing.T, faults hosttest.Faults, wait time.Duration, o Options) (*hosttest.Host, *Store) {
@@ -52,19 +53,19 @@ func TestOrderOfSources(t *testing.T) {
 	})
 	host.Put("b", initializers("b "+onAll, "imposed failurePolicy: Ignore, "+onAll))
 	host.Put("a", initializers("a "+onAll))
-	must(t, gates(t, run(t, s), "imposed,file,a,b"))
+	testkit.Must(t, gates(t, run(t, s), "imposed,file,a,b")())
 	if step, err := s.PolicyFor(t.Context(), create(workloads, "prod"), objects, "imposed.example.com"); err != nil || step.FailurePolicy != "Fail" {
 		t.Errorf("a configuration weakened an imposed initializer: %+v, %v", step, err)
 	}
 
 	host.Put("a", initializers("changed "+onAll))
 	host.Delete("b")
-	hosttest.Eventually(t, gates(t, s, "imposed,file,changed"))
+	testkit.Eventually(t, gates(t, s, "imposed,file,changed"))
 }
 
 func TestBeforeLoading(t *testing.T) {
 	_, s := withHost(t, hosttest.Faults{}, time.Millisecond, Options{})
-	must(t, refuses(t, s, initialization.CauseConfigurationPending, "not loaded yet"))
+	testkit.Must(t, refuses(t, s, initialization.CauseConfigurationPending, "not loaded yet")())
 	if _, err := s.PolicyFor(t.Context(), create(workloads, "prod"), objects, "a.example.com"); err == nil {
 		t.Error("PolicyFor answered with the defaults")
 	}
@@ -96,13 +97,13 @@ func TestFailsClosedAndRecovers(t *testing.T) {
 			}
 			run(t, s)
 			if c.later {
-				hosttest.Eventually(t, gates(t, s, "a"))
+				testkit.Eventually(t, gates(t, s, "a"))
 				host.Set(c.faults)
 			}
-			hosttest.Eventually(t, refuses(t, s, initialization.CauseConfigurationFailure, c.want))
+			testkit.Eventually(t, refuses(t, s, initialization.CauseConfigurationFailure, c.want))
 			host.Put("b", initializers("b "+onAll))
 			host.Set(hosttest.Faults{})
-			hosttest.Eventually(t, gates(t, s, "a,b"))
+			testkit.Eventually(t, gates(t, s, "a,b"))
 		})
 	}
 }
@@ -114,12 +115,12 @@ func TestCRDComesAndGoes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			host, s := withHost(t, faults, time.Minute, Options{})
-			must(t, gates(t, run(t, s), ""))
+			testkit.Must(t, gates(t, run(t, s), "")())
 			host.Put("a", initializers("a "+onAll))
 			host.Set(hosttest.Faults{})
-			hosttest.Eventually(t, gates(t, s, "a"))
+			testkit.Eventually(t, gates(t, s, "a"))
 			host.Set(hosttest.Absent)
-			hosttest.Eventually(t, gates(t, s, ""))
+			testkit.Eventually(t, gates(t, s, ""))
 		})
 	}
 }
@@ -132,13 +133,13 @@ func TestNoCreateSlipsPastAnExpectedWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			host, s := withHost(t, hosttest.Absent, time.Minute, Options{})
-			must(t, gates(t, run(t, s), ""))
+			testkit.Must(t, gates(t, run(t, s), "")())
 			host.Set(faults) // The first write follows the CRD at once.
 			for range 5 {
 				s.Expect(host.Put("a", initializers("a "+onAll)))
-				must(t, gates(t, s, "a"))
+				testkit.Must(t, gates(t, s, "a")())
 				s.Expect(host.Delete("a"))
-				must(t, gates(t, s, ""))
+				testkit.Must(t, gates(t, s, "")())
 			}
 		})
 	}
@@ -163,9 +164,9 @@ func TestInvalidObjectAffectsOnlyWhatItMatches(t *testing.T) {
 			}
 			s.Expect(host.Put("bad", initializers("a failurePolicy: Ignore, "+fault+", "+onWorkloads)))
 			if name == "wrong type" { // That step has no deadline to be skipped at.
-				must(t, gates(t, s, "b"))
+				testkit.Must(t, gates(t, s, "b")())
 			} else {
-				must(t, gates(t, s, "a,b"))
+				testkit.Must(t, gates(t, s, "a,b")())
 			}
 		})
 	}

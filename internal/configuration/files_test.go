@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/component-base/metrics/testutil"
 
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestFolder(t *testing.T) {
@@ -22,12 +22,12 @@ func TestFolder(t *testing.T) {
 		write(t, filepath.Join(dir, ignored), "not a configuration")
 	}
 	s := run(t, newStore(t, Options{Path: dir + "/"}))
-	must(t, gates(t, s, "m,z"))
+	testkit.Must(t, gates(t, s, "m,z")())
 
 	write(t, filepath.Join(dir, "3.yaml"), document("a", "a "+onAll))
-	hosttest.Eventually(t, gates(t, s, "a,m,z"))
-	must(t, func() error { return os.Remove(filepath.Join(dir, "1.yaml")) })
-	hosttest.Eventually(t, gates(t, s, "a,m"))
+	testkit.Eventually(t, gates(t, s, "a,m,z"))
+	testkit.Must(t, os.Remove(filepath.Join(dir, "1.yaml")))
+	testkit.Eventually(t, gates(t, s, "a,m"))
 }
 
 func TestMountedConfigMap(t *testing.T) {
@@ -39,18 +39,16 @@ func TestMountedConfigMap(t *testing.T) {
 			// This is how the kubelet updates a volume.
 			swap := func(previous, next string) {
 				write(t, in(".."+next+"/config.yaml"), document("c", next+" "+onAll))
-				must(t, func() error {
-					return errors.Join(os.Symlink(".."+next, in("..data_tmp")), os.Rename(in("..data_tmp"), in("..data")), os.RemoveAll(in(".."+previous)))
-				})
+				testkit.Must(t, errors.Join(os.Symlink(".."+next, in("..data_tmp")), os.Rename(in("..data_tmp"), in("..data")), os.RemoveAll(in(".."+previous))))
 			}
 			swap("none", "a")
-			must(t, func() error { return os.Symlink("..data/config.yaml", in("config.yaml")) })
+			testkit.Must(t, os.Symlink("..data/config.yaml", in("config.yaml")))
 			s := run(t, newStore(t, Options{Path: in(suffix)}))
-			must(t, gates(t, s, "a"))
+			testkit.Must(t, gates(t, s, "a")())
 			swap("a", "b")
-			hosttest.Eventually(t, gates(t, s, "b"))
+			testkit.Eventually(t, gates(t, s, "b"))
 			swap("b", "c")
-			hosttest.Eventually(t, gates(t, s, "c"))
+			testkit.Eventually(t, gates(t, s, "c"))
 		})
 	}
 }
@@ -76,14 +74,14 @@ func TestBadReloadKeepsTheLastGoodOne(t *testing.T) {
 			good := document("c", "a "+onAll)
 			path := write(t, filepath.Join(t.TempDir(), "config", "c.yaml"), good)
 			s := run(t, newStore(t, Options{Path: path}))
-			must(t, func() error { return spoil(path) })
-			hosttest.Eventually(t, filesLoaded(0))
-			must(t, gates(t, s, "a"))
+			testkit.Must(t, spoil(path))
+			testkit.Eventually(t, filesLoaded(0))
+			testkit.Must(t, gates(t, s, "a")())
 
 			write(t, path, good)
-			hosttest.Eventually(t, filesLoaded(1))
+			testkit.Eventually(t, filesLoaded(1))
 			write(t, path, noSteps)
-			hosttest.Eventually(t, gates(t, s, ""))
+			testkit.Eventually(t, gates(t, s, ""))
 		})
 	}
 }

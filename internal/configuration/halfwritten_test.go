@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const noSteps = "apiVersion: vestibule.dev/v1alpha1\nkind: InitializerConfiguration\nmetadata: {name: c}\ninitializers: []\n"
@@ -50,20 +50,20 @@ func TestHalfWrittenFileRemovesNoStep(t *testing.T) {
 	s := run(t, newStore(t, Options{Path: path}))
 	for _, half := range []string{before(edited, "- name: b"), before(edited, "    - workloads"), before(edited, "  subjects"), before(whole, "0\n"), before(whole, "apiVersion")} {
 		write(t, path, half)
-		hosttest.Eventually(t, func() error {
-			must(t, gates(t, s, "a,b"))
+		testkit.Eventually(t, func() error {
+			testkit.Must(t, gates(t, s, "a,b")())
 			return filesLoaded(0)()
 		})
 		write(t, path, whole)
-		hosttest.Eventually(t, filesLoaded(1))
+		testkit.Eventually(t, filesLoaded(1))
 	}
 
 	write(t, path, document("c", "a "+onAll)+"...\n")
-	hosttest.Eventually(t, gates(t, s, "a"))
+	testkit.Eventually(t, gates(t, s, "a"))
 	write(t, path, document("c", "a timeoutSeconds: 5, "+onAll, "c "+onAll))
-	hosttest.Eventually(t, gates(t, s, "a,c"))
-	must(t, func() error { return os.Rename(write(t, path+".new", document("c", "c "+onAll)), path) })
-	hosttest.Eventually(t, gates(t, s, "c"))
+	testkit.Eventually(t, gates(t, s, "a,c"))
+	testkit.Must(t, os.Rename(write(t, path+".new", document("c", "c "+onAll)), path))
+	testkit.Eventually(t, gates(t, s, "c"))
 	write(t, path, noSteps)
-	hosttest.Eventually(t, gates(t, s, ""))
+	testkit.Eventually(t, gates(t, s, ""))
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -106,13 +107,6 @@ func gates(t *testing.T, s *Store, want string) func() error {
 			return fmt.Errorf("got steps %q, want %q", names(steps), want)
 		}
 		return err
-	}
-}
-
-func must(t *testing.T, check func() error) {
-	t.Helper()
-	if err := check(); err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -200,12 +194,10 @@ func TestConditionsSeeTheVersionOfTheirRule(t *testing.T) {
 	scheme, beta := runtime.NewScheme(), workloads.GroupResource().WithVersion("v1beta1")
 	scheme.AddKnownTypeWithName(workloads.GroupVersion().WithKind("Workload"), &corev1.Secret{})
 	scheme.AddKnownTypeWithName(beta.GroupVersion().WithKind("Workload"), &corev1.ConfigMap{})
-	must(t, func() error {
-		return scheme.AddConversionFunc(&corev1.ConfigMap{}, &corev1.Secret{}, func(in, out any, _ conversion.Scope) error {
-			out.(*corev1.Secret).StringData = in.(*corev1.ConfigMap).Data
-			return nil
-		})
-	})
+	testkit.Must(t, scheme.AddConversionFunc(&corev1.ConfigMap{}, &corev1.Secret{}, func(in, out any, _ conversion.Scope) error {
+		out.(*corev1.Secret).StringData = in.(*corev1.ConfigMap).Data
+		return nil
+	}))
 	kinds := runtime.NewEquivalentResourceRegistry()
 	kinds.RegisterKindFor(workloads, "", workloads.GroupVersion().WithKind("Workload"))
 	o := &admission.RuntimeObjectInterfaces{ObjectCreater: scheme, ObjectConvertor: scheme, EquivalentResourceMapper: kinds}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestFixtures(t *testing.T) {
@@ -37,7 +38,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":             string(asJSON),
 		"JSON with tabs":   strings.ReplaceAll(string(asJSON), ",", ",\n\t"),
 	} {
-		t.Run(name, func(t *testing.T) { must(t, gates(t, storeOf(t, content), "a")) })
+		t.Run(name, func(t *testing.T) { testkit.Must(t, gates(t, storeOf(t, content), "a")()) })
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func storing(resources ...string) *observer {
@@ -31,7 +32,7 @@ func storing(resources ...string) *observer {
 
 func parseObject(t *testing.T, text string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	must(t, func() error { return yaml.Unmarshal([]byte(text), object) })
+	testkit.Must(t, yaml.Unmarshal([]byte(text), object))
 	return object
 }
 
@@ -140,17 +141,15 @@ func TestProblemsOfAFile(t *testing.T) {
 
 func TestAWriteIsCompiledOnceBeforeItIsAcknowledged(t *testing.T) {
 	host, s := withHost(t, hosttest.Faults{}, time.Minute, Options{})
-	must(t, gates(t, run(t, s), ""))
+	testkit.Must(t, gates(t, run(t, s), "")())
 	step := "a " + when("true")
 	object := parseObject(t, document("c", step))
-	must(t, func() error {
-		return (&validator{store: s, seen: newObserver()}).Validate(t.Context(), admission.NewAttributesRecord(
-			object, nil, object.GroupVersionKind(), "", "c", v1alpha1.InitializerConfigurations, "", admission.Create, nil, false, nil), objects)
-	})
+	testkit.Must(t, (&validator{store: s, seen: newObserver()}).Validate(t.Context(), admission.NewAttributesRecord(
+		object, nil, object.GroupVersionKind(), "", "c", v1alpha1.InitializerConfigurations, "", admission.Create, nil, false, nil), objects))
 	admitted, _ := s.admitted.cache.Get(digestOf(object))
 	for _, status := range []string{"", "status: {observedGeneration: 1}"} {
 		s.Expect(host.Put("c", initializers(step)+status))
-		must(t, gates(t, s, "a"))
+		testkit.Must(t, gates(t, s, "a")())
 		if !slices.Equal(admitted.([]*entry), s.current.Load().entries) {
 			t.Errorf("with %q, it was compiled again while creates waited", status)
 		}

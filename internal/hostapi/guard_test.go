@@ -17,6 +17,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 type allow struct{ *admission.Handler }
@@ -82,13 +83,13 @@ func TestAbsentAPIIsEmptyUntilItAppears(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, faults)
-			hosttest.Eventually(t, s.validate)
+			testkit.Eventually(t, s.validate)
 			if err := s.ready(); err != nil {
 				t.Fatal(err)
 			}
 			s.host.Put("late", "{}")
 			s.host.Set(hosttest.Faults{})
-			hosttest.Eventually(t, s.has("late"))
+			testkit.Eventually(t, s.has("late"))
 		})
 	}
 }
@@ -105,13 +106,13 @@ func TestForbiddenAPIFailsClosedAndRecovers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, c.faults)
 			want := c.verb + " mutatingadmissionpolicies.admissionregistration.k8s.io"
-			hosttest.Eventually(t, s.refuses(initialization.CauseConfigurationFailure, want))
+			testkit.Eventually(t, s.refuses(initialization.CauseConfigurationFailure, want))
 			if err := s.ready(); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("readiness: got %v, want %q", err, want)
 			}
 			s.host.Set(hosttest.Faults{})
-			hosttest.Eventually(t, s.validate)
-			hosttest.Eventually(t, s.ready)
+			testkit.Eventually(t, s.validate)
+			testkit.Eventually(t, s.ready)
 		})
 	}
 }
@@ -119,9 +120,9 @@ func TestForbiddenAPIFailsClosedAndRecovers(t *testing.T) {
 func TestPermissionRevokedLater(t *testing.T) {
 	s := start(t, hosttest.Faults{})
 	s.host.Put("first", "{}")
-	hosttest.Eventually(t, s.has("first"))
+	testkit.Eventually(t, s.has("first"))
 	s.host.Set(hosttest.Faults{List: http.StatusForbidden, Watch: http.StatusForbidden, Discovery: http.StatusNotFound})
-	hosttest.Eventually(t, s.refuses(initialization.CauseConfigurationFailure, "the host forbids"))
+	testkit.Eventually(t, s.refuses(initialization.CauseConfigurationFailure, "the host forbids"))
 }
 
 func TestBrokenHostIsNotAnAbsentAPI(t *testing.T) {

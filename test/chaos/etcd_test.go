@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -53,7 +54,7 @@ type etcd struct {
 
 func (w *world) startEtcd(dir string) {
 	self, err := os.Executable()
-	w.must(err)
+	testkit.Must(w.t, err)
 	e := &etcd{}
 	var peers, initial [3]string
 	for i := range e.members {
@@ -62,7 +63,7 @@ func (w *world) startEtcd(dir string) {
 	}
 	for i := range e.members {
 		data := filepath.Join(dir, fmt.Sprint("member", i))
-		w.must(os.WriteFile(data+".yaml", fmt.Appendf(nil, memberConfig, i, data, e.addresses[i], peers[i], strings.Join(initial[:], ",")), 0o600))
+		testkit.Must(w.t, os.WriteFile(data+".yaml", fmt.Appendf(nil, memberConfig, i, data, e.addresses[i], peers[i], strings.Join(initial[:], ",")), 0o600))
 		e.members[i] = &cluster.Process{
 			Path: self, Env: []string{memberVariable + "=" + data + ".yaml"}, Log: data + ".log",
 			Ready: cluster.Answers(&rest.Config{Host: "http://" + e.addresses[i]}, "/health"),
@@ -72,7 +73,7 @@ func (w *world) startEtcd(dir string) {
 	w.start(e.members[:]...)
 
 	e.Client, err = clientv3.New(clientv3.Config{Endpoints: e.addresses[:], Logger: zap.NewNop()})
-	w.must(err)
+	testkit.Must(w.t, err)
 	w.t.Cleanup(func() { _ = e.Close() })
 	w.etcd, w.history = e, record(w.t, e.Client)
 }
@@ -89,7 +90,7 @@ func (e *etcd) leader(ctx context.Context) (int, error) {
 
 func (w *world) freeAddress() string {
 	port, err := cluster.FreePort()
-	w.must(err)
+	testkit.Must(w.t, err)
 	return fmt.Sprint("127.0.0.1:", port)
 }
 
@@ -103,7 +104,7 @@ func (w *world) start(processes ...*cluster.Process) {
 	for range processes {
 		err = errors.Join(err, <-results)
 	}
-	w.must(err)
+	testkit.Must(w.t, err)
 }
 
 // kill sends SIGKILL. A process that has ended by itself fails the test.
@@ -111,7 +112,7 @@ func (w *world) kill(p *cluster.Process) {
 	if !p.Running() {
 		w.t.Errorf("the process that writes %s has ended by itself:\n%s", filepath.Base(p.Log), p.Tail())
 	}
-	w.must(p.Kill())
+	testkit.Must(w.t, p.Kill())
 }
 
 func (w *world) killAtEnd(p *cluster.Process) { w.t.Cleanup(func() { w.kill(p) }) }

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -50,7 +52,7 @@ func (w *world) injectFaults() {
 		_, objects := w.history.progress()
 		w.awaitCreates((*minCreates - objects) / max(1, rounds-w.counted(kills)/killsPerRound+1))
 	}
-	w.must(w.await(func(context.Context) error {
+	testkit.Must(w.t, w.await(func(context.Context) error {
 		if i := slices.IndexFunc(expected, func(what string) bool { return w.counted(what) == 0 }); i >= 0 {
 			return fmt.Errorf("the run had no %s", expected[i])
 		}
@@ -67,7 +69,7 @@ func shuffled(r *rand.Rand, faults []func()) []func() {
 func (w *world) awaitCreates(n int) {
 	_, objects := w.history.progress()
 	for goal := objects + n; objects < goal; {
-		w.must(w.await(func(context.Context) error {
+		testkit.Must(w.t, w.await(func(context.Context) error {
 			before := objects
 			if _, objects = w.history.progress(); objects == before {
 				return errors.New("no object is being stored")
@@ -92,7 +94,7 @@ func (w *world) killServers(victims ...*server) {
 
 func (w *world) killMember(leader bool) {
 	var victim int
-	w.must(w.await(func(ctx context.Context) (err error) {
+	testkit.Must(w.t, w.await(func(ctx context.Context) (err error) {
 		victim, err = w.etcd.leader(ctx)
 		return err
 	}))
@@ -111,21 +113,21 @@ func (w *world) killMember(leader bool) {
 func (w *world) compactBehind(s *server) {
 	const rebuilds = `apiserver_watch_cache_initializations_total{group="sample.vestibule.dev",resource="workloads"}`
 	var before float64
-	w.must(w.await(func(ctx context.Context) (err error) {
+	testkit.Must(w.t, w.await(func(ctx context.Context) (err error) {
 		before, _, err = s.metric(ctx, rebuilds)
 		return err
 	}))
 	s.link.cut()
 	w.awaitCreates(40)
 	revision, _ := w.history.progress()
-	w.must(w.await(func(ctx context.Context) error {
+	testkit.Must(w.t, w.await(func(ctx context.Context) error {
 		if _, err := w.etcd.Compact(ctx, revision); !errors.Is(err, rpctypes.ErrCompacted) {
 			return err
 		}
 		return nil // An earlier try took effect.
 	}))
 	s.link.restore(w.t.Context())
-	w.must(w.await(func(ctx context.Context) error {
+	testkit.Must(w.t, w.await(func(ctx context.Context) error {
 		after, _, err := s.metric(ctx, rebuilds)
 		if err == nil && after <= before {
 			err = fmt.Errorf("the compaction has not broken the watch of %s", s.name)
@@ -148,7 +150,7 @@ func (w *world) abandonObjects() {
 	for _, k := range kinds {
 		object := k.object("", func() string { return stalls })
 		object.Metadata.GenerateName, object.Metadata.Finalizers = "abandoned-", []string{"example.com/creator"}
-		w.must(w.await(func(ctx context.Context) error {
+		testkit.Must(w.t, w.await(func(ctx context.Context) error {
 			if code, _ := w.servers[0].call(ctx, http.MethodPost, k.path()+"?includeUninitialized=true", plainJSON, encode(object)); code != http.StatusAccepted {
 				return fmt.Errorf("creating a %s without waiting: %d", k.name, code)
 			}

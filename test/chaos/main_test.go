@@ -110,13 +110,6 @@ func (w *world) await(check func(context.Context) error) error {
 	}
 }
 
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
-}
-
 // A crew is a group of clients that stop together.
 type crew struct {
 	start func(func(context.Context, *rand.Rand))

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -45,14 +46,14 @@ func (w *world) startServers(dir string) {
 		var urls []string
 		for _, member := range w.etcd.addresses {
 			url, err := s.link.forward(ctx, member)
-			w.must(err)
+			testkit.Must(w.t, err)
 			urls = append(urls, url)
 		}
 		var err error
 		s.Process, kubeconfigs[i], err = cluster.Standalone(ctx, filepath.Join(dir, s.name),
 			"--etcd-servers="+strings.Join(urls, ","), "--etcd-compaction-interval=0",
 			"--initializer-config=testdata/initializers.yaml", "--initializer-wait="+longestHold.String())
-		w.must(err)
+		testkit.Must(w.t, err)
 		w.servers[i] = s
 		w.killAtEnd(s.Process)
 	}
@@ -60,14 +61,14 @@ func (w *world) startServers(dir string) {
 
 	for i, s := range w.servers {
 		config, err := clientcmd.BuildConfigFromFlags("", kubeconfigs[i])
-		w.must(err)
+		testkit.Must(w.t, err)
 		s.client, err = rest.HTTPClientFor(config)
-		w.must(err)
+		testkit.Must(w.t, err)
 		s.host, s.peer = config.Host, w.servers[1-i]
 	}
 	definition, err := os.ReadFile("testdata/widgets.yaml")
-	w.must(err)
-	w.must(w.await(func(ctx context.Context) error {
+	testkit.Must(w.t, err)
+	testkit.Must(w.t, w.await(func(ctx context.Context) error {
 		const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com?fieldManager=chaos"
 		if code, _ := w.servers[0].call(ctx, http.MethodPatch, path, applyPatch, definition); code != http.StatusOK && code != http.StatusCreated {
 			return fmt.Errorf("applying the definition of widgets: %d", code)
@@ -75,7 +76,7 @@ func (w *world) startServers(dir string) {
 		return nil
 	}))
 	for _, s := range w.servers {
-		w.must(w.await(func(ctx context.Context) error {
+		testkit.Must(w.t, w.await(func(ctx context.Context) error {
 			if _, err := s.text(ctx, kinds[1].path()); err != nil {
 				return err
 			}

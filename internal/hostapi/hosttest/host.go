@@ -3,7 +3,6 @@
 package hosttest
 
 import (
-	"context"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -13,13 +12,11 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
@@ -159,17 +156,5 @@ func (h *Host) stream(w http.ResponseWriter, r *http.Request, silent bool, broke
 		case <-r.Context().Done():
 			return
 		}
-	}
-}
-
-// Eventually fails the test unless check returns nil within a minute.
-func Eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		t.Fatal(last)
 	}
 }

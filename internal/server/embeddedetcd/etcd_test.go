@@ -14,23 +14,18 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/vestibule/vestibule/internal/testkit"
+)
 
 func start(t *testing.T, dir string) (*Server, *kubernetes.Client) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	s, err := Start(ctx, dir)
-	must(t, err)
+	testkit.Must(t, err)
 	client, err := s.newClient()
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return s, client
 }
@@ -45,29 +40,29 @@ func TestStartCutShort(t *testing.T) {
 	cancel()
 	interrupt := func(t *testing.T, dir string) {
 		if s, err := Start(ended, dir); err == nil { // etcd was ready first.
-			must(t, s.Close())
+			testkit.Must(t, s.Close())
 		}
 	}
 	for name, cut := range map[string]func(*testing.T, string){
 		"by its context": interrupt,
 		"by a crash": func(t *testing.T, dir string) {
-			must(t, beginStart(dir))
-			must(t, os.MkdirAll(datadir.ToSnapDir(dir), 0o700))
-			must(t, os.WriteFile(datadir.ToBackendFileName(dir), []byte("half a database"), 0o600))
+			testkit.Must(t, beginStart(dir))
+			testkit.Must(t, os.MkdirAll(datadir.ToSnapDir(dir), 0o700))
+			testkit.Must(t, os.WriteFile(datadir.ToBackendFileName(dir), []byte("half a database"), 0o600))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := filepath.Join(t.TempDir(), "etcd")
 			cut(t, dir)
 			s, client := start(t, dir)
-			must(t, put(t.Context(), client, "kept"))
-			must(t, s.Close())
+			testkit.Must(t, put(t.Context(), client, "kept"))
+			testkit.Must(t, s.Close())
 
 			interrupt(t, dir)
 			s, client = start(t, dir)
 			defer s.Close()
 			got, err := client.KV.Get(t.Context(), "key")
-			must(t, err)
+			testkit.Must(t, err)
 			if len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "kept" {
 				t.Errorf("after a later start was cut short, got %v", got.Kvs)
 			}
@@ -79,15 +74,15 @@ func TestStartCutShort(t *testing.T) {
 func TestDirectClientErrors(t *testing.T) {
 	s, client := start(t, filepath.Join(t.TempDir(), "etcd"))
 	ctx := t.Context()
-	must(t, errors.Join(put(ctx, client, "a"), put(ctx, client, "b")))
+	testkit.Must(t, errors.Join(put(ctx, client, "a"), put(ctx, client, "b")))
 	_, err := client.Compact(ctx, 3)
-	must(t, err)
+	testkit.Must(t, err)
 
 	_, compacted := client.KV.Get(ctx, "key", clientv3.WithRev(2))
 	_, future := client.KV.Get(ctx, "key", clientv3.WithRev(100))
 	watched := <-client.Watch(ctx, "key", clientv3.WithRev(2))
 	got := []error{compacted, future, watched.Err(), put(ctx, client, string(make([]byte, 1800<<10)))}
-	must(t, s.Close())
+	testkit.Must(t, s.Close())
 	got = append(got, put(ctx, client, "late"))
 
 	want := []error{rpctypes.ErrCompacted, rpctypes.ErrFutureRev, rpctypes.ErrCompacted, rpctypes.ErrRequestTooLarge, rpctypes.ErrStopped}

@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestWatchEndsOnlyIfTheCacheHoldsTooMuch(t *testing.T) {
@@ -23,11 +25,11 @@ func TestWatchEndsOnlyIfTheCacheHoldsTooMuch(t *testing.T) {
 
 	// Revision 2 replaces nothing. 3 and 4 reach the limit, and then 5 and 6.
 	for range 5 {
-		must(t, put(t.Context(), client, "four"))
+		testkit.Must(t, put(t.Context(), client, "four"))
 		response := <-responses
-		must(t, response.Err())
+		testkit.Must(t, response.Err())
 	}
-	must(t, put(t.Context(), client, "four"))
+	testkit.Must(t, put(t.Context(), client, "four"))
 	if response := <-responses; !errors.Is(response.Err(), rpctypes.ErrCompacted) {
 		t.Errorf("the last response has the error %v", response.Err())
 	}

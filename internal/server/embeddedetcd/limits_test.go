@@ -13,6 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestLargeWritesLeaveASmallLog(t *testing.T) {
@@ -21,9 +23,9 @@ func TestLargeWritesLeaveASmallLog(t *testing.T) {
 	s, client := start(t, dir)
 	value := strings.Repeat("x", mib)
 	for range writes {
-		must(t, put(t.Context(), client, value))
+		testkit.Must(t, put(t.Context(), client, value))
 	}
-	must(t, put(t.Context(), client, "last"))
+	testkit.Must(t, put(t.Context(), client, "last"))
 
 	var memory runtime.MemStats
 	runtime.GC()
@@ -44,12 +46,12 @@ func TestLargeWritesLeaveASmallLog(t *testing.T) {
 	}) != nil {
 		t.Errorf("%d writes of 1 MiB left %d MiB of log", writes, size/mib)
 	}
-	must(t, s.Close())
+	testkit.Must(t, s.Close())
 
 	s, client = start(t, dir)
 	defer s.Close()
 	got, err := client.KV.Get(t.Context(), "key")
-	must(t, err)
+	testkit.Must(t, err)
 	if len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "last" {
 		t.Error("the last write is lost after a restart")
 	}
@@ -62,26 +64,26 @@ func TestStoredAlarmIsLifted(t *testing.T) {
 	_, err := s.etcd.Server.Alarm(t.Context(), &pb.AlarmRequest{
 		Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: uint64(s.etcd.Server.MemberID()),
 	})
-	must(t, err)
-	must(t, s.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, s.Close())
 
 	s, client := start(t, dir)
 	defer s.Close()
-	must(t, put(t.Context(), client, "a"))
+	testkit.Must(t, put(t.Context(), client, "a"))
 }
 
 func TestOldVersionsGiveTheirSpaceBack(t *testing.T) {
 	const limit = 8 << 20
 	dir := filepath.Join(t.TempDir(), "etcd")
 	s, err := StartWithLimits(t.Context(), dir, Limits{Data: limit})
-	must(t, err)
+	testkit.Must(t, err)
 	defer s.Close()
 	client, err := s.newClient()
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
 	value := strings.Repeat("x", 1<<20)
 	for range 12 {
-		must(t, put(t.Context(), client, value))
+		testkit.Must(t, put(t.Context(), client, value))
 	}
 	db := s.etcd.Server.Backend()
 	db.ForceCommit()
@@ -94,11 +96,11 @@ func TestOldVersionsGiveTheirSpaceBack(t *testing.T) {
 	// Wherever a watch resumes, it is told to list again or gets the previous value, as a watch cache needs.
 	s.stopUpkeep()
 	_, err = client.KV.Put(t.Context(), "key", "last")
-	must(t, err)
+	testkit.Must(t, err)
 	for revision := int64(3); ; revision++ {
 		response := <-client.Watch(t.Context(), "key", clientv3.WithRev(revision), clientv3.WithPrevKV())
 		if response.CompactRevision == 0 {
-			must(t, response.Err())
+			testkit.Must(t, response.Err())
 			if response.Events[0].PrevKv == nil {
 				t.Errorf("a watch from revision %d lacks the previous value", revision)
 			}

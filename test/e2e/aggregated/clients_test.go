@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
@@ -28,6 +27,7 @@ import (
 	"github.com/vestibule/vestibule/initialization/runner"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const patience = 2 * time.Minute
@@ -107,7 +107,7 @@ func (s *space) configure() {
   namespaceSelector: %s`, s.initializer(step), s.selector())
 	}
 	apply(s.t, "apiVersion: vestibule.dev/v1alpha1\nkind: InitializerConfiguration\nmetadata: {name: %s}\ninitializers:%s", s.name, entries)
-	eventually(s.t, s.gated(host.User("alice"), true))
+	testkit.Eventually(s.t, s.gated(host.User("alice"), true))
 }
 
 // gated returns a check, by dry run, that a server admits a create and would hold it, or would not.
@@ -135,7 +135,7 @@ func (s *space) createOnce(server *rest.Config, name string) (*samplev1.Workload
 func (s *space) createPending(w *samplev1.Workload) *samplev1.Workload {
 	s.t.Helper()
 	w, err := s.all.Create(s.t.Context(), w, metav1.CreateOptions{})
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	if !initialization.IsPending(w) {
 		s.t.Fatalf("%s is not pending", w.Name)
 	}
@@ -149,7 +149,7 @@ func (s *space) get(name string) (*samplev1.Workload, error) {
 // await returns the workload once it exists, pending or not.
 func (s *space) await(name string) (w *samplev1.Workload) {
 	s.t.Helper()
-	eventually(s.t, func() (err error) {
+	testkit.Eventually(s.t, func() (err error) {
 		w, err = s.get(name)
 		return err
 	})
@@ -158,7 +158,7 @@ func (s *space) await(name string) (w *samplev1.Workload) {
 
 func (s *space) awaitGone(name string) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	testkit.Eventually(s.t, func() error {
 		if _, err := s.get(name); !apierrors.IsNotFound(err) {
 			return errors.Join(fmt.Errorf("%s is not gone", name), err)
 		}
@@ -195,7 +195,7 @@ metadata: {name: %[1]s}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[3]q}
 subjects: [{kind: ServiceAccount, name: %[1]s, namespace: %[2]s}]`, name, systemNamespace, role)
 	config, err := host.ServiceAccount(s.t.Context(), systemNamespace, name)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return config
 }
 
@@ -224,7 +224,7 @@ func recordCreator(_ context.Context, req *runner.Request, w *samplev1.Workload)
 func apply(t *testing.T, format string, args ...any) {
 	t.Helper()
 	_, err := kubectl.RunWithInput(t.Context(), "---\n"+fmt.Sprintf(format, args...), "apply", "--server-side", "--validate=false", "-f", "-")
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func caBundle() string { return base64.StdEncoding.EncodeToString(host.CA.PEM) }
@@ -233,36 +233,6 @@ func inBackground(f func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- f() }()
 	return result
-}
-
-// poll returns nil once check does, or check's last error.
-func poll(ctx context.Context, check func() error) (last error) {
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	return last
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	must(t, poll(t.Context(), check))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// refusal returns nil if err is an API error with that code, whose message holds text.
-func refusal(err error, code int32, text string) error {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) || status.Status().Code != code || !strings.Contains(err.Error(), text) {
-		return fmt.Errorf("got error %w, want a %d with %q", err, code, text)
-	}
-	return nil
 }
 
 // storedAs returns the details of a 504 for an object that goes on waiting, and nil for any other outcome.

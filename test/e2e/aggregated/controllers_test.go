@@ -14,6 +14,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestNamespaceDeletion(t *testing.T) {
@@ -28,13 +29,13 @@ func TestNamespaceDeletion(t *testing.T) {
 	})
 	s.await("held")
 
-	must(t, admin.CoreV1().Namespaces().Delete(ctx, s.name, metav1.DeleteOptions{}))
+	testkit.Must(t, admin.CoreV1().Namespaces().Delete(ctx, s.name, metav1.DeleteOptions{}))
 	if err := <-held; !apierrors.HasStatusCause(err, initialization.CauseDeleted) {
 		t.Errorf("the creator got %v, want cause %s", err, initialization.CauseDeleted)
 	}
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		_, err := admin.CoreV1().Namespaces().Get(ctx, s.name, metav1.GetOptions{})
-		return refusal(err, http.StatusNotFound, "")
+		return testkit.Refusal(err, http.StatusNotFound, "")
 	})
 	if left, err := s.all.List(ctx, metav1.ListOptions{}); err != nil || len(left.Items) > 0 {
 		t.Errorf("these outlived their namespace: %v, %v", left, err)
@@ -47,7 +48,7 @@ func TestGarbageCollection(t *testing.T) {
 	owners := admin.CoreV1().ConfigMaps(s.name)
 	newOwner := func(name string) metav1.OwnerReference {
 		owner, err := owners.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		return *metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))
 	}
 	newDependent := func(name string, owner metav1.OwnerReference) *samplev1.Workload {
@@ -56,10 +57,10 @@ func TestGarbageCollection(t *testing.T) {
 		return s.createPending(w)
 	}
 	remove := func(name string, policy metav1.DeletionPropagation) {
-		must(t, owners.Delete(ctx, name, metav1.DeleteOptions{PropagationPolicy: &policy}))
-		eventually(t, func() error {
+		testkit.Must(t, owners.Delete(ctx, name, metav1.DeleteOptions{PropagationPolicy: &policy}))
+		testkit.Eventually(t, func() error {
 			_, err := owners.Get(ctx, name, metav1.GetOptions{})
-			return refusal(err, http.StatusNotFound, "")
+			return testkit.Refusal(err, http.StatusNotFound, "")
 		})
 	}
 
@@ -80,19 +81,19 @@ func TestGarbageCollection(t *testing.T) {
 	}
 
 	remove("orphan", metav1.DeletePropagationOrphan)
-	must(t, s.complete(host.Admin(), "orphan", "stalled"))
+	testkit.Must(t, s.complete(host.Admin(), "orphan", "stalled"))
 	if w, err := s.alice.Get(ctx, "orphan", metav1.GetOptions{}); err != nil || len(w.OwnerReferences) > 0 {
 		t.Errorf("got %v, %v; want a revealed object without an owner", w, err)
 	}
 
 	_, err := s.get("child")
-	must(t, err)
+	testkit.Must(t, err)
 	foreground := metav1.DeletePropagationForeground
-	must(t, s.alice.Delete(ctx, "parent", metav1.DeleteOptions{PropagationPolicy: &foreground}))
+	testkit.Must(t, s.alice.Delete(ctx, "parent", metav1.DeleteOptions{PropagationPolicy: &foreground}))
 	s.awaitGone("parent")
 	s.awaitGone("child")
 	_, err = s.get("orphan")
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestQuotaCountsPendingObjects(t *testing.T) {
@@ -110,16 +111,16 @@ func TestQuotaCountsPendingObjects(t *testing.T) {
 		}
 	}
 	apply(t, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: %s}, spec: {hard: {%s: "1"}}}`, s.name, key)
-	eventually(t, used(0))
-	eventually(t, s.gated(host.User("alice"), true))
+	testkit.Eventually(t, used(0))
+	testkit.Eventually(t, s.gated(host.User("alice"), true))
 	s.createPending(workload("a"))
-	eventually(t, func() error { // The server's watch of quotas may lag.
+	testkit.Eventually(t, func() error { // The server's watch of quotas may lag.
 		_, err := s.all.Create(ctx, workload("b"), dryRun)
-		return refusal(err, http.StatusForbidden, "exceeded quota")
+		return testkit.Refusal(err, http.StatusForbidden, "exceeded quota")
 	})
 
 	// Only a recount by the host's controller puts this right.
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		quota, err := quotas.Get(ctx, "q", metav1.GetOptions{})
 		if err == nil {
 			quota.Status.Used[key] = resource.MustParse("7")
@@ -127,12 +128,12 @@ func TestQuotaCountsPendingObjects(t *testing.T) {
 		}
 		return err
 	})
-	eventually(t, used(1))
+	testkit.Eventually(t, used(1))
 	_, err := s.all.Create(ctx, workload("b"), metav1.CreateOptions{})
-	must(t, refusal(err, http.StatusForbidden, "exceeded quota"))
+	testkit.Must(t, testkit.Refusal(err, http.StatusForbidden, "exceeded quota"))
 
-	must(t, s.alice.Delete(ctx, "a", metav1.DeleteOptions{}))
-	eventually(t, func() error {
+	testkit.Must(t, s.alice.Delete(ctx, "a", metav1.DeleteOptions{}))
+	testkit.Eventually(t, func() error {
 		_, err := s.all.Create(ctx, workload("b"), metav1.CreateOptions{})
 		return err
 	})

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/internal/sample/command"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 )
 
@@ -27,14 +28,14 @@ func TestShippedRBAC(t *testing.T) {
 	t.Parallel()
 	s, r := newSpace(t, "scan"), ownReplica(t, serverName)
 	apply(t, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: %s}, spec: {hard: {count/workloads.sample.vestibule.dev: "5"}}}`, s.name)
-	must(t, r.Start(t.Context()))
+	testkit.Must(t, r.Start(t.Context()))
 	direct := func(config *rest.Config) *rest.Config {
 		config.Host = r.admin.Host
 		return config
 	}
 	s.run(direct(s.account("scan", initializerRole)), "scan", recordCreator)
 	// The quota refuses creates until the host's controller has counted.
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		_, err := s.createOnce(direct(host.User("alice")), "web")
 		return err
 	})
@@ -52,7 +53,7 @@ func TestMissingPermission(t *testing.T) {
 	ctx, s := t.Context(), newSpace(t, "scan")
 	roles := admin.RbacV1().ClusterRoles()
 	shipped, err := roles.Get(ctx, "vestibule:"+serverName, metav1.GetOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	grantAllBut := func(resources ...string) {
 		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: s.name}}
 		for _, rule := range shipped.DeepCopy().Rules {
@@ -62,31 +63,31 @@ func TestMissingPermission(t *testing.T) {
 			}
 		}
 		_, err := roles.Update(ctx, role, metav1.UpdateOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	grantAllBut("initializerconfigurations", "validatingadmissionpolicies")
 	s.account("server", s.name)
 	_, err = kubectl.Run(ctx, "create", "rolebinding", s.name, "-n", metav1.NamespaceSystem,
 		"--role=extension-apiserver-authentication-reader", "--serviceaccount="+systemNamespace+":"+s.name+"-server")
-	must(t, err)
+	testkit.Must(t, err)
 	r := ownReplica(t, s.name+"-server")
 	r.launch(t)
 
 	refused := func(check, permission string) {
 		t.Helper()
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			_, err := s.createOnce(r.admin, "web")
-			return refusal(err, http.StatusServiceUnavailable, permission)
+			return testkit.Refusal(err, http.StatusServiceUnavailable, permission)
 		})
-		must(t, r.says(ctx, "/readyz", "[-]"+check+" failed")())
-		must(t, r.says(ctx, "/readyz/"+check, permission)())
+		testkit.Must(t, r.says(ctx, "/readyz", "[-]"+check+" failed")())
+		testkit.Must(t, r.says(ctx, "/readyz/"+check, permission)())
 	}
 	refused("initializer-configuration", "list initializerconfigurations.vestibule.dev")
 	grantAllBut("validatingadmissionpolicies")
 	refused("host-list-watch-validatingadmissionpolicies", "list validatingadmissionpolicies.admissionregistration.k8s.io")
 	grantAllBut()
-	eventually(t, func() error { return r.Ready(ctx) })
-	eventually(t, s.gated(r.admin, true))
+	testkit.Eventually(t, func() error { return r.Ready(ctx) })
+	testkit.Eventually(t, s.gated(r.admin, true))
 }
 
 // embedderVariable makes the test binary a server with plugins of its own.
@@ -122,16 +123,16 @@ func TestPluginOrder(t *testing.T) {
 	s, r := newSpace(t), ownReplica(t, serverName, "--enable-admission-plugins=A,Z")
 	var err error
 	r.Path, err = os.Executable()
-	must(t, err)
+	testkit.Must(t, err)
 	r.Env = []string{embedderVariable + "=true"}
-	must(t, r.Start(t.Context()))
+	testkit.Must(t, r.Start(t.Context()))
 
 	logged := strings.Join(r.logged(t, "Admission plugins run in this order"), "\n")
 	if !regexp.MustCompile(`,Z,A,.*Initializers,.*,ResourceQuota"$`).MatchString(logged) {
 		t.Errorf("logged %q, want Z before A, and the quota last", logged)
 	}
 	result := restClient(r.admin).Post().Namespace(s.name).Resource(workloadResource.Resource).Body(workload("web")).Do(t.Context())
-	must(t, result.Error())
+	testkit.Must(t, result.Error())
 	var order []string
 	for _, w := range result.Warnings() {
 		order = append(order, w.Text)

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -29,7 +30,7 @@ func startEtcd(ctx context.Context, dir string) (endpoint string, stop func(), e
 		return "", nil, err
 	}
 	healthy := cluster.Answers(&rest.Config{Host: address.String()}, "/health")
-	if err := poll(ctx, func() error { return healthy(ctx) }); err != nil {
+	if err := testkit.Poll(ctx, func() error { return healthy(ctx) }); err != nil {
 		etcd.Close()
 		return "", nil, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // This test takes a minute, nearly all of it asleep, so it comes first among the parallel ones.
@@ -32,9 +33,9 @@ func TestWaitEndsBeforeTheHostCutsIt(t *testing.T) {
 	if details := storedAs(err); details == nil || details.UID != s.await("web").UID || details.RetryAfterSeconds != 0 {
 		t.Fatalf("got %#v, want our 504 with the object's UID and no Retry-After", err)
 	}
-	must(t, s.complete(host.Admin(), "web", "slow"))
+	testkit.Must(t, s.complete(host.Admin(), "web", "slow"))
 	_, err = s.alice.Get(t.Context(), "web", metav1.GetOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestFlow(t *testing.T) {
@@ -49,13 +50,13 @@ rules:
 - {apiGroups: [sample.vestibule.dev], resources: [workloads/initialize], verbs: [update]}`)
 	byVerb, bySubresource := s.account("verb", initializerRole), s.account("subresource", "by-subresource")
 	alice, err := host.Kubectl(host.User("alice"))
-	must(t, err)
+	testkit.Must(t, err)
 	watcher, err := s.alice.Watch(ctx, metav1.ListOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	defer watcher.Stop()
 
 	manifest, err := json.Marshal(workload("web"))
-	must(t, err)
+	testkit.Must(t, err)
 	var output string
 	applied := inBackground(func() (err error) {
 		output, err = alice.RunWithInput(ctx, string(manifest), "apply", "--warnings-as-errors", "-n", s.name, "-f", "-", "-o", "json")
@@ -75,8 +76,8 @@ rules:
 		t.Errorf("a list that opts in got %v, %v", list, err)
 	}
 	_, err = s.alice.Get(ctx, "web", metav1.GetOptions{})
-	must(t, refusal(err, http.StatusAccepted, s.initializer("first")))
-	must(t, refusal(s.complete(host.User("alice"), "web", "first"), http.StatusForbidden, s.initializer("first")))
+	testkit.Must(t, testkit.Refusal(err, http.StatusTooEarly, s.initializer("first")))
+	testkit.Must(t, testkit.Refusal(s.complete(host.User("alice"), "web", "first"), http.StatusForbidden, s.initializer("first")))
 	select {
 	case err := <-applied:
 		t.Fatalf("the apply was not held: %v", err)
@@ -84,15 +85,15 @@ rules:
 	}
 
 	s.run(byVerb, "first", recordCreator)
-	eventually(t, func() error { return s.complete(bySubresource, "web", "second") })
-	must(t, <-applied)
+	testkit.Eventually(t, func() error { return s.complete(bySubresource, "web", "second") })
+	testkit.Must(t, <-applied)
 	finished := &samplev1.Workload{}
-	must(t, json.Unmarshal([]byte(output), finished))
+	testkit.Must(t, json.Unmarshal([]byte(output), finished))
 	if got, want := finished.Annotations[creatorAnnotation], "alice[developers system:authenticated]"; got != want || initialization.IsPending(finished) {
 		t.Errorf("the apply returned %s, want a revealed object made by %s", output, want)
 	}
 
-	must(t, s.alice.Delete(ctx, "web", metav1.DeleteOptions{}))
+	testkit.Must(t, s.alice.Delete(ctx, "web", metav1.DeleteOptions{}))
 	var seen []string
 	for event := range watcher.ResultChan() {
 		seen = append(seen, string(event.Type)+" "+event.Object.(*samplev1.Workload).ResourceVersion)
@@ -113,11 +114,11 @@ func TestDelegation(t *testing.T) {
 		config.BearerToken = token
 		return config
 	}
-	eventually(t, s.gated(direct(host.User("alice").BearerToken), false))
-	must(t, refusal(s.gated(direct("unknown"), false)(), http.StatusUnauthorized, ""))
-	must(t, refusal(s.gated(direct(""), false)(), http.StatusForbidden, "system:anonymous"))
-	must(t, refusal(s.gated(direct(host.User("bob").BearerToken), false)(), http.StatusForbidden, `"bob"`))
-	must(t, refusal(s.gated(host.User("bob"), false)(), http.StatusForbidden, `"bob"`))
+	testkit.Eventually(t, s.gated(direct(host.User("alice").BearerToken), false))
+	testkit.Must(t, testkit.Refusal(s.gated(direct("unknown"), false)(), http.StatusUnauthorized, ""))
+	testkit.Must(t, testkit.Refusal(s.gated(direct(""), false)(), http.StatusForbidden, "system:anonymous"))
+	testkit.Must(t, testkit.Refusal(s.gated(direct(host.User("bob").BearerToken), false)(), http.StatusForbidden, `"bob"`))
+	testkit.Must(t, testkit.Refusal(s.gated(host.User("bob"), false)(), http.StatusForbidden, `"bob"`))
 }
 
 // serveWebhook sets the class of every workload at /mutate, and refuses one named "unwanted" at /validate.
@@ -141,7 +142,7 @@ func TestHostPolicies(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), newSpace(t, "scale")
 	pair, err := host.CA.Serving("webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	webhook := httptest.NewUnstartedServer(http.HandlerFunc(serveWebhook))
 	webhook.TLS = &tls.Config{Certificates: []tls.Certificate{pair.TLS}}
 	webhook.StartTLS()
@@ -176,14 +177,14 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.name, creates, s.select
 
 	large := workload("large")
 	large.Spec.Replicas = ptr.To[int32](11)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		// The server learns of each kind of policy by a watch of its own.
 		if w, err := s.alice.Create(ctx, workload("web"), dryRun); err != nil || w.Spec.Class == "" {
 			return errors.Join(errors.New("the mutating webhook has not run"), err)
 		}
 		_, byPolicy := s.alice.Create(ctx, large, dryRun)
 		_, byWebhook := s.alice.Create(ctx, workload("unwanted"), dryRun)
-		return errors.Join(refusal(byPolicy, http.StatusForbidden, "at most 10 replicas"), refusal(byWebhook, http.StatusForbidden, "the webhook says no"))
+		return errors.Join(testkit.Refusal(byPolicy, http.StatusForbidden, "at most 10 replicas"), testkit.Refusal(byWebhook, http.StatusForbidden, "the webhook says no"))
 	})
 
 	s.run(s.account("scale", initializerRole), "scale", func(_ context.Context, _ *runner.Request, w *samplev1.Workload) error {
@@ -196,6 +197,6 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.name, creates, s.select
 		t.Errorf("got %v, %v; want the mutating webhook's class", w, err)
 	}
 	_, err = s.alice.Create(ctx, workload("grown"), metav1.CreateOptions{})
-	must(t, refusal(err, http.StatusForbidden, "at most 10 replicas"))
+	testkit.Must(t, testkit.Refusal(err, http.StatusForbidden, "at most 10 replicas"))
 	s.awaitGone("grown")
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // longestHold is three quarters of the host's request timeout.
@@ -58,14 +59,14 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 	ctx, s := t.Context(), newSpace(t, "scan")
 	var others throttled
 	_, err := kubectl.Run(ctx, "create", "rolebinding", "bob", "-n", s.name, "--clusterrole=vestibule:workload-viewer", "--user=bob")
-	must(t, err)
+	testkit.Must(t, err)
 	bob := others.on(host.User("bob"))
 	bobOnHost, bobOnServer := kubernetes.NewForConfigOrDie(bob).Discovery().RESTClient(), workloads(bob, s.name)
 	useCluster := func() error {
 		_, err := bobOnServer.List(ctx, metav1.ListOptions{Limit: 1})
 		return errors.Join(err, bobOnHost.Get().AbsPath("/api/v1").Do(ctx).Error())
 	}
-	eventually(t, useCluster)
+	testkit.Eventually(t, useCluster)
 	initializer := others.on(s.account("scan", initializerRole))
 
 	var requests, bystander sync.WaitGroup
@@ -113,7 +114,7 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 		t.Fatalf("only %d requests were held, want %d: %v", pending.Len(), hold, err)
 	}
 	t.Logf("%d were held after %v", hold, time.Since(started).Round(time.Millisecond))
-	must(t, useCluster())
+	testkit.Must(t, useCluster())
 	s.run(initializer, "scan", recordCreator, runner.WithConcurrency(32))
 
 	requests.Wait()

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -143,7 +144,7 @@ func applyManifests(ctx context.Context) error {
 	if _, err := kubectl.Run(ctx, "apply", "--warnings-as-errors", "-k", overlay); err != nil {
 		return err
 	}
-	return poll(ctx, func() error {
+	return testkit.Poll(ctx, func() error {
 		_, err := kubectl.Run(ctx, "get", "--raw", "/apis/vestibule.dev/v1alpha1/initializerconfigurations")
 		return err
 	})
@@ -151,7 +152,7 @@ func applyManifests(ctx context.Context) error {
 
 // awaitAvailable waits until the host proxies to the server, and lists it in discovery.
 func awaitAvailable(ctx context.Context) error {
-	return poll(ctx, func() error {
+	return testkit.Poll(ctx, func() error {
 		if _, _, err := admin.Discovery().ServerGroupsAndResources(); err != nil {
 			return err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // repeat calls f with fresh names from several goroutines, until the returned function is called.
@@ -56,17 +57,17 @@ func TestHostOutage(t *testing.T) {
 		})()
 	}
 
-	must(t, host.APIServer.Kill())
+	testkit.Must(t, host.APIServer.Kill())
 	defer func() { // for the other tests, if this one fails
 		if !host.APIServer.Running() {
-			must(t, host.APIServer.Start(ctx))
+			testkit.Must(t, host.APIServer.Start(ctx))
 		}
-		must(t, awaitAvailable(ctx))
+		testkit.Must(t, awaitAvailable(ctx))
 	}()
 	told.launch(t)
 	asking.launch(t)
 	for _, r := range []*replica{primary, told} {
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			_, err := s.createOnce(initialization.OptIn(r.admin), "refused")
 			if apierrors.ReasonForError(err) != initialization.ReasonLoadingConfiguration || !apierrors.HasStatusCause(err, initialization.CauseConfigurationFailure) {
 				return fmt.Errorf("got %w, want reason %s", err, initialization.ReasonLoadingConfiguration)
@@ -78,31 +79,31 @@ func TestHostOutage(t *testing.T) {
 		}
 	}
 
-	must(t, host.APIServer.Start(ctx))
+	testkit.Must(t, host.APIServer.Start(ctx))
 	for _, r := range replicas {
-		eventually(t, func() error { return r.Ready(ctx) })
-		eventually(t, s.gated(r.admin, true))
+		testkit.Eventually(t, func() error { return r.Ready(ctx) })
+		testkit.Eventually(t, s.gated(r.admin, true))
 	}
-	eventually(t, s.gated(host.User("alice"), true))
+	testkit.Eventually(t, s.gated(host.User("alice"), true))
 	if visible, err := s.alice.List(ctx, metav1.ListOptions{}); err != nil || len(visible.Items) > 0 {
 		t.Errorf("got %v, %v; want nothing visible", visible, err)
 	}
 	// Its informers have backed off meanwhile, which would only slow the other tests.
-	must(t, errors.Join(host.ControllerManager.Kill(), host.ControllerManager.Start(ctx)))
+	testkit.Must(t, errors.Join(host.ControllerManager.Kill(), host.ControllerManager.Start(ctx)))
 }
 
 func TestCRDInstalledLater(t *testing.T) {
 	ctx, s := t.Context(), newSpace(t, "stalled")
 	_, err := kubectl.Run(ctx, "delete", "crd", "initializerconfigurations.vestibule.dev")
-	must(t, err)
+	testkit.Must(t, err)
 	r := ownReplica(t, serverName)
-	must(t, r.Start(ctx))
-	eventually(t, s.gated(r.admin, false))
-	eventually(t, s.gated(primary.admin, false))
+	testkit.Must(t, r.Start(ctx))
+	testkit.Eventually(t, s.gated(r.admin, false))
+	testkit.Eventually(t, s.gated(primary.admin, false))
 
-	must(t, applyManifests(ctx))
+	testkit.Must(t, applyManifests(ctx))
 	s.configure()
-	eventually(t, s.gated(r.admin, true))
+	testkit.Eventually(t, s.gated(r.admin, true))
 }
 
 // plainBody returns the text of a reply that was not a Status, as the host's proxy sends.
@@ -122,11 +123,11 @@ func TestRollingRestart(t *testing.T) {
 	ctx, s := t.Context(), newSpace(t, "scan")
 	second := ownReplica(t, serverName, delay)
 	primary.Args = append(primary.Args, delay)
-	must(t, second.Start(ctx))
+	testkit.Must(t, second.Start(ctx))
 	service.route(primary, second)
 	defer func() { // for the other tests: the host must have no connection left to the second
 		service.route(primary)
-		must(t, errors.Join(second.Stop(), awaitAvailable(ctx)))
+		testkit.Must(t, errors.Join(second.Stop(), awaitAvailable(ctx)))
 	}()
 	var restarting sync.RWMutex
 	s.run(s.account("scan", initializerRole), "scan", func(ctx context.Context, req *runner.Request, w *samplev1.Workload) error {
@@ -166,7 +167,7 @@ func TestRollingRestart(t *testing.T) {
 			return len(stored) - interrupted
 		}
 		want := count() + 50
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			if got := count(); got < want {
 				return fmt.Errorf("%d creates have succeeded, want %d", got, want)
 			}
@@ -182,7 +183,7 @@ func TestRollingRestart(t *testing.T) {
 		defer restarting.Unlock()
 		held.Go(func() { create(name) })
 		s.await(name)
-		must(t, r.Restart(ctx))
+		testkit.Must(t, r.Restart(ctx))
 	}
 	for i, pair := range [][2]*replica{{primary, second}, {second, primary}} {
 		service.route(pair[1])
@@ -196,7 +197,7 @@ func TestRollingRestart(t *testing.T) {
 	if interrupted == 0 {
 		t.Error("no shutdown met a held create")
 	}
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		list, err := s.alice.List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
 )
 
@@ -28,7 +29,7 @@ func TestEveryPlugin(t *testing.T) {
 	s.account("server", "vestibule:sample-apiserver")
 	account := s.name + "-server"
 	crd, err := fs.ReadFile(apis.CRDs, "podpresets.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	apply(t, `%[4]s
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,7 +49,7 @@ subjects: [{kind: ServiceAccount, name: %[2]s, namespace: %[3]s}]
 ---
 {apiVersion: v1, kind: LimitRange, metadata: {name: limits, namespace: %[1]s}, spec: {limits: [{type: Container, max: {cpu: 1}}]}}`,
 		s.name, account, systemNamespace, crd)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		_, err := kubectl.RunWithInput(t.Context(), `{"apiVersion": "vestibule.dev/v1alpha1", "kind": "PodPreset", "metadata": {"name": "env"}, "spec": {"env": [{"name": "A"}]}}`,
 			"apply", "--validate=false", "-n", s.name, "-f", "-")
 		return err
@@ -58,7 +59,7 @@ subjects: [{kind: ServiceAccount, name: %[2]s, namespace: %[3]s}]
 	deadSource := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(deadSource.Close)
 	config := filepath.Join(t.TempDir(), "admission.yaml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, `
+	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins: [{name: InitialResources, configuration: {prometheus: {url: %q}}}]`, deadSource.URL), 0o600))
@@ -67,10 +68,10 @@ plugins: [{name: InitialResources, configuration: {prometheus: {url: %q}}}]`, de
 		args = append(args, "--enable-admission-plugins="+plugin.Name)
 	}
 	r := ownReplica(t, account, args...)
-	must(t, r.Start(t.Context()))
+	testkit.Must(t, r.Start(t.Context()))
 
 	client := workloads(r.admin, s.name)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		w, err := client.Create(t.Context(), workload("web"), dryRun)
 		if err != nil {
 			return err
@@ -85,5 +86,5 @@ plugins: [{name: InitialResources, configuration: {prometheus: {url: %q}}}]`, de
 	w := workload("root")
 	w.Spec.Template.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(0))}
 	_, err = client.Create(t.Context(), w, dryRun)
-	must(t, refusal(err, http.StatusForbidden, "SecurityContextDeny"))
+	testkit.Must(t, testkit.Refusal(err, http.StatusForbidden, "SecurityContextDeny"))
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // betaPolicies makes a host before 1.36 serve mutating policies.
@@ -19,7 +21,7 @@ func (s *space) matchConstraints() string {
 func TestBetaMutatingPoliciesApply(t *testing.T) {
 	t.Parallel()
 	s, emulating := newSpace(t), ownReplica(t, serverName, "--emulated-version=1.35")
-	must(t, emulating.Start(t.Context()))
+	testkit.Must(t, emulating.Start(t.Context()))
 	apply(t, `
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
@@ -37,7 +39,7 @@ spec:
 	for name, r := range map[string]*replica{"default flags": primary, "emulating 1.35": emulating} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			eventually(t, func() error {
+			testkit.Eventually(t, func() error {
 				w, err := workloads(r.admin, s.name).Create(t.Context(), workload("web"), dryRun)
 				if err == nil && w.Labels["seen"] != "yes" {
 					return fmt.Errorf("the labels are %v, so the policy was skipped", w.Labels)
@@ -66,16 +68,16 @@ metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny], paramRef: {name: limits, parameterNotFoundAction: Allow}}`, s.name, s.matchConstraints())
 	t.Cleanup(func() {
 		_, err := kubectl.Run(context.WithoutCancel(ctx), "delete", "validatingadmissionpolicybinding", s.name)
-		must(t, err)
+		testkit.Must(t, err)
 	})
 
 	r := ownReplica(t, serverName)
-	must(t, r.Start(ctx))
-	eventually(t, func() error {
+	testkit.Must(t, r.Start(ctx))
+	testkit.Eventually(t, func() error {
 		_, err := s.createOnce(r.admin, "web")
-		return refusal(err, http.StatusServiceUnavailable, "list configmaps")
+		return testkit.Refusal(err, http.StatusServiceUnavailable, "list configmaps")
 	})
-	must(t, r.Ready(ctx))
+	testkit.Must(t, r.Ready(ctx))
 	_, err := workloads(r.admin, "default").Create(ctx, workload("web"), dryRun)
-	must(t, err)
+	testkit.Must(t, err)
 }

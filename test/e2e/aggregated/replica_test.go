@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -86,12 +87,12 @@ func newReplica(ctx context.Context, account string, args ...string) (*replica, 
 func ownReplica(t *testing.T, account string, args ...string) *replica {
 	t.Helper()
 	r, err := newReplica(t.Context(), account, args...)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("The log of %s ends:\n%s", r.address, r.Tail())
 		}
-		must(t, r.Kill())
+		testkit.Must(t, r.Kill())
 	})
 	return r
 }
@@ -101,7 +102,7 @@ func (r *replica) launch(t *testing.T) {
 	t.Helper()
 	ready := r.Ready
 	r.Ready = nil
-	must(t, r.Start(t.Context()))
+	testkit.Must(t, r.Start(t.Context()))
 	r.Ready = ready
 }
 
@@ -109,7 +110,7 @@ func (r *replica) launch(t *testing.T) {
 func (r *replica) logged(t *testing.T, text string) []string {
 	t.Helper()
 	log, err := os.ReadFile(r.Log)
-	must(t, err)
+	testkit.Must(t, err)
 	return slices.DeleteFunc(strings.Split(string(log), "\n"), func(line string) bool { return !strings.Contains(line, text) })
 }
 

@@ -6,20 +6,18 @@
 package differential
 
 import (
-	"context"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -113,7 +111,7 @@ func (p pair) copyDefinitions(t *testing.T) {
 	for _, item := range p.ours.send(t, request{method: http.MethodGet, resource: definitions}).Body["items"].([]any) {
 		name := item.(object)["metadata"].(object)["name"].(string)
 		p.kube.mustCreate(t, definitions, object{"metadata": object{"name": name}, "spec": item.(object)["spec"]})
-		eventually(t, name+" is served", func() bool {
+		testkit.Until(t, name+" is served", func() bool {
 			p.kube.discover(t)
 			_, served := p.kube.resources[name]
 			return served
@@ -133,16 +131,9 @@ func (p pair) setUp(t *testing.T) {
 			s.mustCreate(t, "clusterrolebindings.rbac.authorization.k8s.io", object{
 				"metadata": metadata, "roleRef": object{"kind": "ClusterRole", "name": user}, "subjects": []any{object{"kind": "User", "name": user}},
 			})
-			eventually(t, user+" has its rules", func() bool {
+			testkit.Until(t, user+" has its rules", func() bool {
 				return s.send(t, request{method: http.MethodGet, resource: "namespaces", name: namespace, user: user}).Code == http.StatusOK
 			})
 		}
-	}
-}
-
-func eventually(t *testing.T, what string, check func() bool) {
-	t.Helper()
-	if err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return check(), nil }); err != nil {
-		t.Fatalf("waiting until %s: %v", what, err)
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -41,7 +42,7 @@ func TestFromAGitURL(t *testing.T) {
 	outside := shell{t, t.TempDir(), env}
 
 	outside.run("go", "mod", "init", "example.com/adopter")
-	must(t, os.WriteFile(filepath.Join(outside.dir, "main.go"), []byte(program), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(outside.dir, "main.go"), []byte(program), 0o600))
 	outside.run("go", "get", module+"/options@"+version)
 	if got := outside.run("go", "run", "."); got != "30s" {
 		t.Errorf("the adopter's program printed %q", got)
@@ -51,7 +52,7 @@ func TestFromAGitURL(t *testing.T) {
 	outside.env = append(outside.env, "GOBIN="+bin)
 	outside.run("go", "install", module+"/cmd/sample-apiserver@"+version)
 	port, err := cluster.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	server := &cluster.Process{
 		Path: filepath.Join(bin, "sample-apiserver"),
 		Args: []string{"--standalone", "--data-dir", data, "--secure-port", fmt.Sprint(port)},
@@ -64,22 +65,22 @@ func TestFromAGitURL(t *testing.T) {
 			return cluster.Answers(config, "/readyz", "/apis/sample.vestibule.dev/v1/workloads", "/apis/vestibule.dev/v1alpha1/initializerconfigurations")(ctx)
 		},
 	}
-	must(t, server.Start(t.Context()))
-	must(t, server.Stop())
+	testkit.Must(t, server.Start(t.Context()))
+	testkit.Must(t, server.Stop())
 }
 
 // publish tags the working tree in a new repository. It returns the tag, and an environment
 // in which go finds the module there and everything else in the module cache, with no network.
 func publish(t *testing.T) (version string, env []string) {
 	root, err := cluster.ModuleRoot(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	repository := t.TempDir()
 	version = fmt.Sprintf("v0.0.1-test%d", time.Now().UnixNano())
 
 	checkout := shell{t: t, dir: root}
 	checkout.run("go", "mod", "download")
 	cache := checkout.run("go", "env", "GOMODCACHE")
-	t.Cleanup(func() { must(t, forget(cache, version)) })
+	t.Cleanup(func() { testkit.Must(t, forget(cache, version)) })
 
 	env = []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file"}
 	checkout.env = slices.Concat(env, []string{"GIT_DIR=" + repository})
@@ -138,11 +139,4 @@ func (s shell) run(name string, args ...string) string {
 		s.t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 	}
 	return strings.TrimSpace(string(out))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

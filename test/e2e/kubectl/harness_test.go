@@ -5,7 +5,6 @@ package kubectl
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -99,14 +98,11 @@ func (s shell) apply(manifest string) {
 // eventually repeats a command until it prints the pattern.
 func (s shell) eventually(input, line, pattern string) {
 	s.t.Helper()
-	var c *command
-	if wait.PollUntilContextTimeout(s.t.Context(), 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		c = s.start(input, line)
+	testkit.Eventually(s.t, func() error {
+		c := s.start(input, line)
 		_ = c.cmd.Wait() // only the output matters
-		return c.matches(pattern), nil
-	}) != nil {
-		s.t.Fatalf("%s\nwant %s", c, pattern)
-	}
+		return c.lacks(pattern)
+	})
 }
 
 // exits waits for the command, checks it, and returns its standard output.
@@ -131,11 +127,14 @@ func (c *command) exits(code int, patterns ...string) string {
 // prints waits until the running command has printed the pattern.
 func (c *command) prints(pattern string) {
 	c.t.Helper()
-	if wait.PollUntilContextTimeout(c.t.Context(), 20*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		return c.matches(pattern), nil
-	}) != nil {
-		c.t.Fatalf("%s\nwant %s", c, pattern)
+	testkit.Eventually(c.t, func() error { return c.lacks(pattern) })
+}
+
+func (c *command) lacks(pattern string) error {
+	if !c.matches(pattern) {
+		return fmt.Errorf("%s\nwant %s", c, pattern)
 	}
+	return nil
 }
 
 func (c *command) matches(pattern string) bool {

@@ -16,26 +16,27 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
 func TestWhoGetsAnAnswer(t *testing.T) {
 	program, err := cluster.Build(t.Context(), "cmd/admission-webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	dir := t.TempDir()
 	ca, err := cluster.NewCA(dir, "ca")
-	must(t, err)
+	testkit.Must(t, err)
 	other, err := cluster.NewCA(dir, "other")
-	must(t, err)
+	testkit.Must(t, err)
 	pair, err := ca.Serving("webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	host := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(host.Close)
 	kubeconfig := filepath.Join(dir, "kubeconfig")
-	must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c,
+	testkit.Must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c,
   contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, host.URL), 0o600))
 	port, err := cluster.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	url := fmt.Sprintf("https://127.0.0.1:%d", port)
 	serve := func(args ...string) []string {
 		return append([]string{"serve", "--kubeconfig", kubeconfig, "--secure-port", fmt.Sprint(port), "--tls-cert-file", pair.CertFile, "--tls-private-key-file", pair.KeyFile}, args...)
@@ -44,7 +45,7 @@ func TestWhoGetsAnAnswer(t *testing.T) {
 		config := &rest.Config{Host: url, TLSClientConfig: rest.TLSClientConfig{CAData: ca.PEM}}
 		if authority != nil {
 			pair, err := authority.Client(name)
-			must(t, err)
+			testkit.Must(t, err)
 			config.CertFile, config.KeyFile = pair.CertFile, pair.KeyFile
 		}
 		return config
@@ -82,15 +83,15 @@ func TestWhoGetsAnAnswer(t *testing.T) {
 				Path: program, Args: serve(append(tc.args, "--plugins="+tc.plugin)...),
 				Log: filepath.Join(t.TempDir(), "webhook.log"), Ready: cluster.Answers(anonymous, "/livez", "/readyz"),
 			}
-			must(t, process.Start(t.Context()))
-			t.Cleanup(func() { must(t, process.Stop()) })
+			testkit.Must(t, process.Start(t.Context()))
+			t.Cleanup(func() { testkit.Must(t, process.Stop()) })
 			for config, want := range tc.want {
 				client, err := rest.HTTPClientFor(config)
-				must(t, err)
+				testkit.Must(t, err)
 				response, err := client.Post(url+"/validate/"+strings.ToLower(tc.plugin)+".plugins.vestibule.dev", "application/json",
 					strings.NewReader(`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"operation": "CONNECT"}}`))
-				must(t, err)
-				must(t, response.Body.Close())
+				testkit.Must(t, err)
+				testkit.Must(t, response.Body.Close())
 				if response.StatusCode != want {
 					t.Errorf("%s, with the certificate %q: got status %d, want %d", tc.args, config.CertFile, response.StatusCode, want)
 				}

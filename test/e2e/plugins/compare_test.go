@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // comparison sends requests to both sides, and counts what they agreed on.
@@ -69,7 +71,7 @@ func check[I, T any](c *comparison, kind string, input I, send func(*side) (T, e
 // settle repeats a request until both sides agree on the wanted outcome: their caches may be behind.
 func settle[T any](c *comparison, want string, send func(*side) (T, error)) {
 	c.t.Helper()
-	eventually(c.t, func() error {
+	testkit.Eventually(c.t, func() error {
 		got, err := agree(c, send)
 		if err == nil && got != want {
 			return fmt.Errorf("got the outcome %q, want %q", got, want)

@@ -7,13 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
 // prints waits until kubectl's output, or its error, contains want.
 func (s *side) prints(t *testing.T, want, input string, args ...string) {
 	t.Helper()
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		out, err := s.kubectl.RunWithInput(t.Context(), input, args...)
 		if got := fmt.Sprint(out, err); !strings.Contains(got, want) {
 			return fmt.Errorf("got %s, want %q", got, want)
@@ -58,7 +59,7 @@ func TestQuotaAndVolumesOnAHost(t *testing.T) {
 
 		// The cluster counts the object. If the webhook did too, the first would not fit.
 		_, err := s.kubectl.Run(t.Context(), create("first")...)
-		must(t, err)
+		testkit.Must(t, err)
 		s.prints(t, "exceeded quota", "", "scale", "deployment/first", "--namespace=built-in", "--replicas=4")
 		s.prints(t, "requested: count/deployments.apps=1", "", create("second", "--dry-run=server", "--replicas=1")...)
 	})

@@ -11,13 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -39,11 +38,11 @@ func startSide(t *testing.T, config cluster.Config) *side {
 	}
 	c, err := cluster.Start(t.Context(), config)
 	cluster.Check(t, err)
-	t.Cleanup(func() { must(t, c.Stop()) })
+	t.Cleanup(func() { testkit.Must(t, c.Stop()) })
 	admin := c.Admin()
 	admin.ContentType, admin.WarningHandler = runtime.ContentTypeJSON, rest.NoWarnings{}
 	kubectl, err := c.Kubectl(admin)
-	must(t, err)
+	testkit.Must(t, err)
 	return &side{c, kubernetes.NewForConfigOrDie(admin), kubectl, callerCA}
 }
 
@@ -51,15 +50,15 @@ func startSide(t *testing.T, config cluster.Config) *side {
 func callerCredentials(t *testing.T) (caFile, admissionConfig string) {
 	dir := t.TempDir()
 	ca, err := cluster.NewCA(dir, "callers")
-	must(t, err)
+	testkit.Must(t, err)
 	pair, err := ca.Client("kube-apiserver")
-	must(t, err)
+	testkit.Must(t, err)
 	kubeconfig, admissionConfig := filepath.Join(dir, "webhooks.kubeconfig"), filepath.Join(dir, "admission.yaml")
-	must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `
+	testkit.Must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, `
 apiVersion: v1
 kind: Config
 users: [{name: "*", user: {client-certificate: %q, client-key: %q}}]`, pair.CertFile, pair.KeyFile), 0o600))
-	must(t, os.WriteFile(admissionConfig, fmt.Appendf(nil, `
+	testkit.Must(t, os.WriteFile(admissionConfig, fmt.Appendf(nil, `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins:
@@ -79,12 +78,12 @@ func (s *side) apply(t *testing.T, manifests string) {
 // serve runs admission-webhook for the cluster until the test ends, with only the role that it prints.
 func (s *side) serve(t *testing.T, args ...string) {
 	program, err := cluster.Build(t.Context(), "cmd/admission-webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	port, err := cluster.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	url := fmt.Sprintf("https://127.0.0.1:%d", port)
 	manifests, err := exec.CommandContext(t.Context(), program, slices.Concat([]string{"manifests", "--url", url, "--ca-file", s.CA.File}, args)...).Output()
-	must(t, err)
+	testkit.Must(t, err)
 	s.apply(t, string(manifests)+`---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -93,9 +92,9 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vestibul
 subjects: [{kind: User, name: webhook}]`)
 
 	kubeconfig, err := s.Kubeconfig(s.User("webhook"))
-	must(t, err)
+	testkit.Must(t, err)
 	pair, err := s.CA.Serving("webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	process := &cluster.Process{
 		Path: program,
 		Args: slices.Concat([]string{
@@ -105,11 +104,11 @@ subjects: [{kind: User, name: webhook}]`)
 		Log:   filepath.Join(t.TempDir(), "webhook.log"),
 		Ready: cluster.Answers(&rest.Config{Host: url, TLSClientConfig: rest.TLSClientConfig{CAData: s.CA.PEM}}, "/readyz"),
 	}
-	must(t, process.Start(t.Context()))
+	testkit.Must(t, process.Start(t.Context()))
 	t.Cleanup(func() {
 		_, err := s.kubectl.Run(context.Background(), "delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "vestibule-plugins")
-		must(t, err)
-		must(t, process.Stop())
+		testkit.Must(t, err)
+		testkit.Must(t, process.Stop())
 		if t.Failed() {
 			t.Log(process.Tail())
 		}
@@ -120,21 +119,4 @@ func TestAgainstKubernetes(t *testing.T) {
 	ours := startSide(t, cluster.Config{Args: []string{"--disable-admission-plugins=DefaultTolerationSeconds,LimitRanger,DefaultStorageClass"}})
 	t.Run("present plugins", func(t *testing.T) { testPresentPlugins(t, ours) })
 	t.Run("removed plugins", func(t *testing.T) { testRemovedPlugins(t, ours) })
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	must(t, last)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

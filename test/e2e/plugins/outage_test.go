@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -41,9 +42,9 @@ func TestWhatTheWebhooksAreSent(t *testing.T) {
 	s.prints(t, "kube-node-lease", "", "get", "namespaces")
 	s.apply(t, outageFixtures)
 	program, err := cluster.Build(t.Context(), "cmd/admission-webhook")
-	must(t, err)
+	testkit.Must(t, err)
 	port, err := cluster.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	manifests := func(plugins string) (string, error) {
 		out, err := exec.CommandContext(t.Context(), program, "manifests", fmt.Sprintf("--url=https://127.0.0.1:%d", port),
 			"--admission-control-config-file=testdata/host.yaml", "--plugins="+plugins).CombinedOutput()
@@ -102,7 +103,7 @@ func TestWhatTheWebhooksAreSent(t *testing.T) {
 		},
 	} {
 		out, err := manifests(plugins)
-		must(t, err)
+		testkit.Must(t, err)
 		s.apply(t, out)
 		ours := func(err error) bool {
 			for plugin := range strings.SplitSeq(strings.ToLower(plugins), ",") {
@@ -112,7 +113,7 @@ func TestWhatTheWebhooksAreSent(t *testing.T) {
 			}
 			return false
 		}
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			if err := sent[0].send(t, s); !ours(err) {
 				return fmt.Errorf("%s is not in force: %w", plugins, err)
 			}
@@ -129,8 +130,8 @@ func TestWhatTheWebhooksAreSent(t *testing.T) {
 			}
 		}
 		_, err = s.kubectl.Run(t.Context(), "delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "vestibule-plugins")
-		must(t, err)
-		eventually(t, func() error {
+		testkit.Must(t, err)
+		testkit.Eventually(t, func() error {
 			if err := sent[0].send(t, s); ours(err) {
 				return err
 			}
@@ -144,7 +145,7 @@ type request struct{ user, line, body string }
 
 func (r request) send(t *testing.T, s *side) error {
 	body, err := yaml.YAMLToJSON([]byte(r.body))
-	must(t, err)
+	testkit.Must(t, err)
 	verb, path, _ := strings.Cut(r.line, " ")
 	contentType := "application/json"
 	if verb == http.MethodPatch {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/plugin/noderestriction"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
@@ -54,7 +55,7 @@ type attempt struct {
 
 func (a attempt) check(t *testing.T, s *side) error {
 	body, err := yaml.YAMLToJSON([]byte(a.body))
-	must(t, err)
+	testkit.Must(t, err)
 	verb, path, _ := strings.Cut(a.request, " ")
 	contentType := "application/json"
 	if verb == http.MethodPatch {
@@ -151,18 +152,18 @@ func (s *side) serveNodeRestriction(t *testing.T) {
 	registry := admission.NewPlugins()
 	noderestriction.Register(registry)
 	plugin, err := registry.InitPlugin(noderestriction.PluginName, nil, initializer.New(s.client, nil, nil, nil, nil, nil, nil, nil))
-	must(t, err)
+	testkit.Must(t, err)
 	handler := &admit.Handler{}
-	must(t, handler.AddPlugin("nodes.example.com", plugin, admit.Resource{Version: "v1", Names: []string{"nodes", "nodes/*", "pods", "pods/*"}}))
+	testkit.Must(t, handler.AddPlugin("nodes.example.com", plugin, admit.Resource{Version: "v1", Names: []string{"nodes", "nodes/*", "pods", "pods/*"}}))
 	pair, err := s.CA.Serving("nodes")
-	must(t, err)
+	testkit.Must(t, err)
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair.TLS}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	_, validating := handler.Configurations("nodes", registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: s.CA.PEM})
 	_, err = s.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), validating, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestNodesAndOwnersAgainstKubernetes(t *testing.T) {
@@ -180,11 +181,11 @@ func TestNodesAndOwnersAgainstKubernetes(t *testing.T) {
 				s.serveNodeRestriction(t)
 			}
 			uid, err := s.kubectl.Run(t.Context(), "get", "node/self", "-o", "jsonpath={.metadata.uid}")
-			must(t, err)
+			testkit.Must(t, err)
 			// One passes once RBAC is in force, and then the other is refused once the plugins are.
 			attempts := append(nodeAttempts(uid), ownerAttempts()...)
 			for _, a := range []attempt{attempts[1], attempts[0]} {
-				eventually(t, func() error { return a.check(t, s) })
+				testkit.Eventually(t, func() error { return a.check(t, s) })
 			}
 			for _, a := range attempts {
 				if err := a.check(t, s); err != nil {

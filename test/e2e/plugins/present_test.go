@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -51,7 +52,7 @@ func testPresentPlugins(t *testing.T, ours *side) {
 	const seconds = "--default-unreachable-toleration-seconds=120"
 	theirs := startSide(t, cluster.Config{Args: []string{"--enable-admission-plugins=" + presentPlugins, seconds}})
 	objects, err := os.ReadFile("testdata/present.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	theirs.apply(t, string(objects))
 	ours.apply(t, string(objects))
 	ours.serve(t, "--plugins="+presentPlugins, seconds, "--admission-control-config-file=testdata/admission.yaml")
@@ -95,7 +96,7 @@ func testPresentPlugins(t *testing.T, ours *side) {
 func testIntendedDifferences(t *testing.T, c *comparison) {
 	differ := func(name string, request podRequest, describe func(corev1.PodSpec, error) string, theirs, ours string) {
 		t.Helper()
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			for s, want := range map[*side]string{c.theirs: theirs, c.ours: ours} {
 				pod, err := request(s)
 				if got := describe(pod.Spec, err); got != want {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -53,11 +54,11 @@ func testRemovedPlugins(t *testing.T, ours *side) {
 	ours.serve(t, "--plugins="+plugins)
 
 	presets, err := os.ReadFile("testdata/presets.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	documents, err := manifest.Documents(strings.NewReader(string(presets)))
-	must(t, err)
+	testkit.Must(t, err)
 	for _, document := range documents {
-		must(t, theirs.client.CoreV1().RESTClient().Post().AbsPath("/apis/settings.k8s.io/v1alpha1/namespaces", namespace, "podpresets").Body(document).Do(t.Context()).Error())
+		testkit.Must(t, theirs.client.CoreV1().RESTClient().Post().AbsPath("/apis/settings.k8s.io/v1alpha1/namespaces", namespace, "podpresets").Body(document).Do(t.Context()).Error())
 	}
 	ours.apply(t, strings.ReplaceAll(string(presets), "settings.k8s.io/", "vestibule.dev/"))
 
@@ -76,7 +77,7 @@ func testRemovedPlugins(t *testing.T, ours *side) {
 	probe := plainPod("")
 	probe.GenerateName, probe.Labels = "probe-", map[string]string{"tier": "db"}
 	for _, s := range []*side{theirs, ours} {
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			if effect, err := create(probe)(s); err != nil || len(effect.Presets) > 0 {
 				return err
 			}

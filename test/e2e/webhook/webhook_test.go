@@ -4,18 +4,17 @@
 package webhook
 
 import (
-	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
@@ -36,30 +35,31 @@ func TestUnderKubeAPIServer(t *testing.T) {
 func testExample(t *testing.T, c *cluster.Cluster) {
 	kubectl, err := c.Kubectl(c.Admin())
 	cluster.Check(t, err)
-	eventually := func(want, command string) {
+	says := func(want, command string) {
 		t.Helper()
-		var got string
-		if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (_ bool, err error) {
-			if got, err = kubectl.Run(ctx, strings.Fields(command)...); err != nil {
+		testkit.Eventually(t, func() error {
+			got, err := kubectl.Run(t.Context(), strings.Fields(command)...)
+			if err != nil {
 				got = err.Error()
 			}
-			return strings.Contains(got, want), nil
-		}) != nil {
-			t.Fatalf("kubectl %s says %q, want %q", command, got, want)
-		}
+			if !strings.Contains(got, want) {
+				return fmt.Errorf("kubectl %s says %q, want %q", command, got, want)
+			}
+			return nil
+		})
 	}
 
 	_, err = kubectl.RunWithInput(t.Context(), startExample(t, c), "apply", "-f", "-")
 	cluster.Check(t, err)
-	eventually("example.com/team: default", "create configmap settings --dry-run=server -o yaml")
-	eventually("created", "create configmap settings")
-	eventually("labeled", "label configmap settings example.com/protected=true")
-	eventually("remove the label example.com/protected first", "delete configmap settings --dry-run=server")
+	says("example.com/team: default", "create configmap settings --dry-run=server -o yaml")
+	says("created", "create configmap settings")
+	says("labeled", "label configmap settings example.com/protected=true")
+	says("remove the label example.com/protected first", "delete configmap settings --dry-run=server")
 	const controller = " --dry-run=server --as=system:serviceaccount:kube-system:namespace-controller --as-group=system:masters"
-	eventually("deleted", "delete configmap settings"+controller)
-	eventually("labels=.", "create configmap root-ca -o jsonpath=labels={.metadata.labels}."+controller)
-	eventually("unlabeled", "label configmap settings example.com/protected-")
-	eventually("deleted", "delete configmap settings")
+	says("deleted", "delete configmap settings"+controller)
+	says("labels=.", "create configmap root-ca -o jsonpath=labels={.metadata.labels}."+controller)
+	says("unlabeled", "label configmap settings example.com/protected-")
+	says("deleted", "delete configmap settings")
 }
 
 // startExample returns what the example prints.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
 	"github.com/vestibule/vestibule/vestibuletest"
@@ -40,7 +41,7 @@ func TestOnePhaseOrNone(t *testing.T) {
 			server := vestibuletest.Start(t, vestibuletest.Config{CRDs: gadgetCRD(t), Admission: func(o *options.AdmissionOptions) {
 				o.Register("Subset", admit.Plugin(slices.Collect(maps.Values(subset.Admitters))...))
 			}})
-			must(t, subset.Check(t, server.Admin()))
+			testkit.Must(t, subset.Check(t, server.Admin()))
 		})
 	}
 }
@@ -69,13 +70,13 @@ func TestConfigurationSection(t *testing.T) {
 
 	server := vestibuletest.Start(t, serverWith("path: "+writeFile(t, "\ufeff# ours\r\nteam: blue\r\n")))
 	created, err := configMapClient(server.Admin()).Create(t.Context(), configMap("c", nil), metav1.CreateOptions{})
-	must(t, err)
-	equal(t, "data", map[string]string{"team": "blue"}, created.Data)
+	testkit.Must(t, err)
+	testkit.Equal(t, "data", map[string]string{"team": "blue"}, created.Data)
 
 	for section, want := range map[string]string{"configuration: {taem: blue}": `unknown field "taem"`, "configuration: {}": "team is required"} {
 		server, err := vestibuletest.New(serverWith(section))
 		if err == nil {
-			must(t, server.Stop())
+			testkit.Must(t, server.Stop())
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), `"Team"`) {
 			t.Errorf("%s: got %v, want an error that names the plugin and says %s", section, err, want)

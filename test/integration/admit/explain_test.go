@@ -3,20 +3,21 @@ package admit
 import (
 	"context"
 	"errors"
+	"os/exec"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vestibule/vestibule/admit"
-	"github.com/vestibule/vestibule/cmd/kubectl-vestibule/internal/kubectl"
 	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
+	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -64,10 +65,12 @@ func registerExplained(o *options.AdmissionOptions) {
 
 func TestExplain(t *testing.T) {
 	t.Parallel()
+	program, err := cluster.Build(t.Context(), "cmd/kubectl-vestibule")
+	testkit.Must(t, err)
 	server := vestibuletest.Start(t, vestibuletest.Config{Admission: registerExplained})
 	client := configMapClient(server.Admin())
-	_, err := client.Create(t.Context(), configMap("stored", map[string]string{"kept": private}), metav1.CreateOptions{})
-	must(t, err)
+	_, err = client.Create(t.Context(), configMap("stored", map[string]string{"kept": private}), metav1.CreateOptions{})
+	testkit.Must(t, err)
 
 	scenario.Serve(t, server.Admin(), map[string]admit.Admitter{
 		"hook.example.com": admit.Mutate(configMaps, func(_ context.Context, _ *admit.Request, obj, _ *corev1.ConfigMap) error {
@@ -77,7 +80,7 @@ func TestExplain(t *testing.T) {
 			return nil
 		}),
 	})
-	scenario.Eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		got, err := client.Create(t.Context(), configMap("hooked", map[string]string{"a": "b"}), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err == nil && got.Data["hook"] == "" {
 			return errors.New("the webhook was not called")
@@ -143,15 +146,18 @@ func TestExplain(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			explain := func(format ...string) string {
-				streams, in, out, errOut := genericiooptions.NewTestIOStreams()
-				in.WriteString("\ufeff# a comment\r\n---\r\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + test.name + "}, data: " + test.data + "}\r\n---\r\n")
-				args := []string{"kubectl-vestibule", "explain", "-f-", "--kubeconfig=" + server.Kubeconfig(), "--cache-dir=" + t.TempDir(), "--as=" + test.as}
-				if code := kubectl.Run(t.Context(), append(args, format...), streams); code != test.code {
-					t.Errorf("exit code %d, want %d: %s", code, test.code, errOut)
+				args := []string{"explain", "-f-", "--kubeconfig=" + server.Kubeconfig(), "--cache-dir=" + t.TempDir(), "--as=" + test.as}
+				cmd := exec.CommandContext(t.Context(), program, append(args, format...)...)
+				cmd.Stdin = strings.NewReader("\ufeff# a comment\r\n---\r\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + test.name + "}, data: " + test.data + "}\r\n---\r\n")
+				var stderr strings.Builder
+				cmd.Stderr = &stderr
+				out, err := cmd.Output()
+				if code := cmd.ProcessState.ExitCode(); code != test.code {
+					t.Errorf("exit code %d, want %d: %v: %s", code, test.code, err, &stderr)
 				}
-				return out.String()
+				return string(out)
 			}
-			equal(t, "output", test.want, explain())
+			testkit.Equal(t, "output", test.want, explain())
 			if got := explain("-ojson"); strings.Contains(got, private) {
 				t.Errorf("it shows what a dry run would not:\n%s", got)
 			}
@@ -160,7 +166,7 @@ func TestExplain(t *testing.T) {
 
 	t.Run("nothing is stored", func(t *testing.T) {
 		list, err := client.List(t.Context(), metav1.ListOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		if len(list.Items) != 1 || len(list.Items[0].Data) != 1 {
 			t.Errorf("got %v, want only the first object, unchanged", list.Items)
 		}

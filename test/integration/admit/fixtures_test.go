@@ -8,7 +8,6 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
 )
 
@@ -25,7 +25,7 @@ func gadgetCRD(t *testing.T) fstest.MapFS {
 	crd := scenario.CRD()
 	crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
 	data, err := json.Marshal(crd)
-	must(t, err)
+	testkit.Must(t, err)
 	return fstest.MapFS{"gadgets.json": {Data: data}}
 }
 
@@ -39,20 +39,6 @@ func configMap(name string, data map[string]string) *corev1.ConfigMap {
 
 func writeFile(t *testing.T, content string) string {
 	file := filepath.Join(t.TempDir(), "file.yaml")
-	must(t, os.WriteFile(file, []byte(content), 0o600))
+	testkit.Must(t, os.WriteFile(file, []byte(content), 0o600))
 	return file
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

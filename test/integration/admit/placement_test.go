@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -26,5 +27,5 @@ func TestOnlyValidatorsComeAfterInitializers(t *testing.T) {
 	if err := start(admit.Mutate(configMaps, nothing)); err == nil || !strings.Contains(err.Error(), `"Late" cannot run after "Initializers"`) {
 		t.Errorf("a mutator: got %v, want a refusal that names it", err)
 	}
-	must(t, start(admit.Validate(configMaps, nothing)))
+	testkit.Must(t, start(admit.Validate(configMaps, nothing)))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/test/integration/admit/scenario"
@@ -39,7 +40,7 @@ func TestInternalType(t *testing.T) {
 	workloads := dynamic.NewForConfigOrDie(server.Admin()).Resource(v1beta1).Namespace(metav1.NamespaceDefault)
 	check := func(want map[string]string) error {
 		obj := &unstructured.Unstructured{}
-		must(t, obj.UnmarshalJSON([]byte(`{"apiVersion":"sample.vestibule.dev/v1beta1","kind":"Workload","metadata":{"name":"w"},
+		testkit.Must(t, obj.UnmarshalJSON([]byte(`{"apiVersion":"sample.vestibule.dev/v1beta1","kind":"Workload","metadata":{"name":"w"},
 			"spec":{"replicas":3,"template":{"spec":{"containers":[{"name":"c","image":"i"}]}}}}`)))
 		got, err := workloads.Create(t.Context(), obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err != nil {
@@ -51,10 +52,10 @@ func TestInternalType(t *testing.T) {
 		}
 		return nil
 	}
-	must(t, check(map[string]string{"plugin": "sample.vestibule.dev/v1 with replicas 3"}))
+	testkit.Must(t, check(map[string]string{"plugin": "sample.vestibule.dev/v1 with replicas 3"}))
 
 	// The webhook's change has the plugin called again.
 	scenario.Serve(t, server.Admin(), map[string]admit.Admitter{"note.example.com": noteVersion("webhook")})
 	const seen = "sample.vestibule.dev/v1 with replicas 0"
-	scenario.Eventually(t, func() error { return check(map[string]string{"plugin": seen, "webhook": seen}) })
+	testkit.Eventually(t, func() error { return check(map[string]string{"plugin": seen, "webhook": seen}) })
 }

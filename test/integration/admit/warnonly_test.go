@@ -17,6 +17,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -70,16 +71,16 @@ func TestWarnOnly(t *testing.T) {
 		config := server.Admin()
 		config.WarningHandler = rest.NewWarningWriter(&warnings, rest.WarningWriterOptions{})
 		created, err := configMapClient(config).Create(t.Context(), configMap(test.name, test.data), metav1.CreateOptions{})
-		must(t, err)
-		equal(t, test.name+": data", test.data, created.Data)
+		testkit.Must(t, err)
+		testkit.Equal(t, test.name+": data", test.data, created.Data)
 		if test.warning != "" {
 			test.warning = "Warning: OnTrial (warn only) would have " + test.warning + "\n"
 		}
-		equal(t, test.name+": warnings", test.warning, warnings.String())
+		testkit.Equal(t, test.name+": warnings", test.warning, warnings.String())
 	}
 
-	equal(t, "changes counted", changed+1, findings(t, "changed"))
-	equal(t, "refusals counted", refused+2, findings(t, "refused"))
+	testkit.Equal(t, "changes counted", changed+1, findings(t, "changed"))
+	testkit.Equal(t, "refusals counted", refused+2, findings(t, "refused"))
 	t.Run("audit annotations", func(t *testing.T) {
 		var log []byte
 		if err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (_ bool, err error) {
@@ -97,7 +98,7 @@ func TestWarnOnly(t *testing.T) {
 
 func findings(t *testing.T, outcome string) float64 {
 	byPlugin, err := testutil.GetCounterValuesFromGatherer(legacyregistry.DefaultGatherer, "vestibule_warn_only_findings_total", map[string]string{"outcome": outcome}, "plugin")
-	must(t, err)
+	testkit.Must(t, err)
 	return byPlugin["OnTrial"]
 }
 
@@ -119,7 +120,7 @@ func TestWhatCannotBeWarnOnly(t *testing.T) {
 			Args: []string{"--disable-admission-plugins=Disabled", "--warn-admission-plugins= " + name + ","},
 		})
 		if err == nil {
-			must(t, server.Stop())
+			testkit.Must(t, server.Stop())
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -37,5 +37,5 @@ func TestReadyOnlyWithTheHostsAuthorities(t *testing.T) {
 	published.Data[key] = string(proxy.PEM)
 	_, err = client.ConfigMaps(metav1.NamespaceSystem).Update(ctx, published, metav1.UpdateOptions{})
 	must(t, err)
-	hosttest.Eventually(t, func() error { return ready(ctx) })
+	testkit.Eventually(t, func() error { return ready(ctx) })
 }

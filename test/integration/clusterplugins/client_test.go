@@ -1,23 +1,19 @@
 package clusterplugins
 
 import (
-	"context"
 	"fmt"
-	"strings"
 	"testing"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 type object = unstructured.Unstructured
@@ -66,7 +62,7 @@ func (c client) hold(obj *object) <-chan error {
 	c.Helper()
 	outcome := make(chan error, 1)
 	go func() { outcome <- c.create(obj) }()
-	c.eventually(func() error {
+	testkit.Eventually(c.T, func() error {
 		select {
 		case err := <-outcome:
 			c.Fatalf("the create was not held: %v", err)
@@ -105,30 +101,13 @@ func (c client) ok(err error) {
 
 func (c client) refused(err error, code int32, text string) {
 	c.Helper()
-	c.ok(isRefusal(err, code, text))
-}
-
-func isRefusal(err error, code int32, text string) error {
-	if status, ok := err.(apierrors.APIStatus); !ok || status.Status().Code != code || !strings.Contains(err.Error(), text) {
-		return fmt.Errorf("error = %w, want code %d and %q", err, code, text)
-	}
-	return nil
-}
-
-func (c client) eventually(check func() error) {
-	c.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(c.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	c.ok(last)
+	c.ok(testkit.Refusal(err, code, text))
 }
 
 func (c client) awaitGone(obj *object) {
 	c.Helper()
-	c.eventually(func() error {
+	testkit.Eventually(c.T, func() error {
 		_, err := c.get(obj)
-		return isRefusal(err, 404, "")
+		return testkit.Refusal(err, 404, "")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -74,7 +75,7 @@ func grant(admin client, rules string) client {
 	admin.ok(admin.create(parse(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s},
 		roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}`, name)))
 	user := client{admin.T, server.User(name)}
-	admin.eventually(func() error {
+	testkit.Eventually(admin.T, func() error {
 		_, err := user.get(namespace("default"))
 		return err
 	})

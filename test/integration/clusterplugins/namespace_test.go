@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -64,7 +66,9 @@ func TestPoliciesSelectAPendingNamespace(t *testing.T) {
 	admin.ok(admin.create(policy))
 	admin.ok(admin.create(parse(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s},
 		spec: {policyName: %[1]s, validationActions: [Deny]}}`, ns)))
-	admin.eventually(func() error { return isRefusal(admin.create(configMap(ns, "c"), metav1.DryRunAll), 422, "closed: "+ns) })
+	testkit.Eventually(admin.T, func() error {
+		return testkit.Refusal(admin.create(configMap(ns, "c"), metav1.DryRunAll), 422, "closed: "+ns)
+	})
 }
 
 func TestANamespaceThatIsNeverRevealedTakesItsContent(t *testing.T) {
@@ -114,6 +118,6 @@ func TestAPendingRoleBindingGrantsNothing(t *testing.T) {
 	}
 	admin.ok(admin.optedIn().create(gated(binding("ann"))))
 	admin.ok(admin.create(binding("bob")))
-	admin.eventually(func() error { return client{t, server.User("bob")}.create(configMap(ns, "b")) })
+	testkit.Eventually(admin.T, func() error { return client{t, server.User("bob")}.create(configMap(ns, "b")) })
 	admin.refused(client{t, server.User("ann")}.create(configMap(ns, "a")), 403, "cannot create")
 }

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -29,7 +30,7 @@ func TestNamespaceAutoProvision(t *testing.T) {
 	// The namespace of this name is gated, so the create that asks for it waits.
 	created, provisioned := make(chan error, 1), namespace("provisioned")
 	go func() { created <- admin.create(configMap("provisioned", "c")) }()
-	admin.eventually(func() error {
+	testkit.Eventually(admin.T, func() error {
 		_, err := admin.get(provisioned)
 		return err
 	})

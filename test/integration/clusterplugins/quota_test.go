@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -31,7 +32,7 @@ func limit(admin client, namespace, key, hard string) quota {
 	admin.Helper()
 	q := quota{admin, parse(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: %s, name: %s}, spec: {hard: {%s: %q}}}`, namespace, newName(), key, hard), key}
 	admin.ok(admin.create(q.object))
-	admin.eventually(func() error {
+	testkit.Eventually(admin.T, func() error {
 		if q.used() == "" {
 			return errors.New("the quota has not been counted")
 		}
@@ -56,7 +57,7 @@ func (q quota) uses(want string) error {
 
 func (q quota) await(want string) {
 	q.admin.Helper()
-	q.admin.eventually(func() error { return q.uses(want) })
+	testkit.Eventually(q.admin.T, func() error { return q.uses(want) })
 }
 
 // forget erases the usage, so that what comes back is a fresh count.
@@ -155,7 +156,7 @@ func TestASidecarIsChargedWithItsDefaults(t *testing.T) {
 			spec: {replicas: 1, template: {spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 500m}}}, %s]}}}}`, ns, sidecars)
 	}
 	const one, two = `{name: a, image: a}`, `{name: a, image: a}, {name: b, image: b}`
-	admin.eventually(func() error { return admin.create(withSidecars(one), metav1.DryRunAll) })
+	testkit.Eventually(admin.T, func() error { return admin.create(withSidecars(one), metav1.DryRunAll) })
 
 	created := admin.hold(w)
 	admin.refused(admin.answer(w, withSidecars(two), nil), 403, "exceeded quota")
@@ -184,7 +185,7 @@ func TestUsageFollowsUpdatesAndLimits(t *testing.T) {
 	admin.ok(admin.patch(w, `{"metadata": {"labels": {"over": "quota"}}}`))
 	admin.refused(admin.patch(w, `{"spec": {"replicas": 2}}`), 403, "exceeded quota")
 	admin.ok(admin.patch(q.object, `{"spec": {"hard": {"requests.cpu": "4"}}}`))
-	admin.eventually(func() error { return admin.patch(w, `{"spec": {"replicas": 2}}`) })
+	testkit.Eventually(admin.T, func() error { return admin.patch(w, `{"spec": {"replicas": 2}}`) })
 	admin.ok(admin.patch(w, `{"spec": {"replicas": 0}}`))
 	q.await("0")
 }
@@ -232,9 +233,9 @@ func TestAResourceIsWatchedOnlyWhileAQuotaLimitsIt(t *testing.T) {
 	}
 	admin.ok(watches("0")())
 	q := limit(admin, "default", "count/events", "5")
-	admin.eventually(watches("1"))
+	testkit.Eventually(admin.T, watches("1"))
 	admin.ok(admin.delete(q.object))
-	admin.eventually(watches("0"))
+	testkit.Eventually(admin.T, watches("0"))
 }
 
 func TestUsageSurvivesARestart(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -30,7 +31,7 @@ func TestAResourceThatCannotBeReadFreezesOnlyItsOwnKeys(t *testing.T) {
 		group: example.com, scope: Namespaced, names: {plural: notes, kind: Note},
 		versions: [{name: v1beta1, served: true, storage: true, %s}, {name: v1, served: true, storage: false, %[1]s}]}}`, schema)
 	admin.ok(admin.create(crd))
-	admin.eventually(func() error {
+	testkit.Eventually(admin.T, func() error {
 		return admin.create(parse(`{apiVersion: example.com/v1beta1, kind: Note, metadata: {namespace: default, name: note}}`))
 	})
 	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: stalled.Certificate().Raw}))

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
@@ -46,7 +47,7 @@ func TestTenantExample(t *testing.T) {
 	quota{admin, parse(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: %s, name: tenant}}`, ns.GetName()), "configmaps"}.await("0")
 	for i := range 10 {
 		// The authorizer hears of the binding through a watch.
-		admin.eventually(func() error { return creator.create(configMap(ns.GetName(), fmt.Sprint("c", i))) })
+		testkit.Eventually(admin.T, func() error { return creator.create(configMap(ns.GetName(), fmt.Sprint("c", i))) })
 	}
 	admin.refused(creator.create(configMap(ns.GetName(), "more")), 403, "exceeded quota: tenant")
 	admin.refused(creator.create(configMap("default", "elsewhere")), 403, "cannot create")

@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/vestibule/vestibule/internal/configuration"
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -33,7 +33,7 @@ import (
 func follow(t *testing.T, host *rest.Config, resource schema.GroupResource) *configuration.Store {
 	t.Helper()
 	store, err := configuration.NewStore(configuration.Options{Host: host})
-	must(t, err)
+	testkit.Must(t, err)
 	c := &server.Config{RESTOptionsGetter: generic.RESTOptions{Decorator: func(*storagebackend.ConfigForResource, string, func(runtime.Object) (string, error),
 		func() runtime.Object, func() runtime.Object, storage.AttrFunc, storage.IndexerFuncs, *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
@@ -41,9 +41,9 @@ func follow(t *testing.T, host *rest.Config, resource schema.GroupResource) *con
 	}}}
 	store.Install(c)
 	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, nil)
-	must(t, err)
+	testkit.Must(t, err)
 	_, _, err = options.Decorator(nil, "", func(runtime.Object) (string, error) { return "", nil }, func() runtime.Object { return &corev1.ConfigMap{} }, nil, nil, nil, nil)
-	must(t, err)
+	testkit.Must(t, err)
 	done := make(chan struct{})
 	go func() { store.Run(t.Context()); close(done) }()
 	t.Cleanup(func() { <-done })
@@ -68,19 +68,19 @@ func TestHostThatRefusesTheStatus(t *testing.T) {
 	ctx, host := t.Context(), vestibuletest.Start(t, vestibuletest.Config{})
 	cats := schema.GroupVersionResource{Group: "a.example", Version: "v1", Resource: "cats"}
 	_, err := configurations(host.Admin()).Create(ctx, oneStep(t, "cats", cats.Group, cats.Resource, ""), metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	rbac, name := kubernetes.NewForConfigOrDie(host.Admin()).RbacV1(), metav1.ObjectMeta{Name: "reader"}
 	_, err = rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"vestibule.dev"}, Resources: []string{"initializerconfigurations"}, Verbs: []string{"list", "watch"}}}}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: name,
 		RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "reader"}}}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = dynamic.NewForConfigOrDie(host.Admin()).Resource(definitions).Patch(ctx, "initializerconfigurations.vestibule.dev", types.JSONPatchType, []byte(`[
   {"op": "remove", "path": "/spec/versions/0/subresources"},
   {"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status"}]`), metav1.PatchOptions{})
-	must(t, err)
-	hosttest.Eventually(t, func() error {
+	testkit.Must(t, err)
+	testkit.Eventually(t, func() error {
 		if _, err := configurations(host.Admin()).Get(ctx, "cats", metav1.GetOptions{}, "status"); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("got %w, want no status", err)
 		}
@@ -99,13 +99,13 @@ func TestHostThatRefusesTheStatus(t *testing.T) {
 			})
 		})
 		store := follow(t, config, cats.GroupResource())
-		hosttest.Eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			if !refused.Load() {
 				return fmt.Errorf("no write has got %d", want)
 			}
 			return nil
 		})
-		must(t, store.Check(nil))
+		testkit.Must(t, store.Check(nil))
 		steps, err := store.Match(ctx, admission.NewAttributesRecord(&corev1.ConfigMap{}, nil, cats.GroupVersion().WithKind("Cat"), "", "tom", cats, "", admission.Create, nil, false, nil), nil, true)
 		if err != nil || len(steps) != 1 {
 			t.Errorf("after a %d, got %v, %v; want one step", want, steps, err)

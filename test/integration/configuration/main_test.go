@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -55,17 +55,10 @@ func run(m *testing.M) error {
 	return shared.Stop()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func parse(t *testing.T, text string) *unstructured.Unstructured {
 	t.Helper()
 	object := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal([]byte(text), object))
+	testkit.Must(t, yaml.Unmarshal([]byte(text), object))
 	return object
 }
 
@@ -87,7 +80,7 @@ func create(t *testing.T, object *unstructured.Unstructured) string {
 	config := shared.Admin()
 	config.WarningHandler = rest.NewWarningWriter(&warnings, rest.WarningWriterOptions{})
 	_, err := configurations(config).Create(t.Context(), object, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	return warnings.String()
 }
 
@@ -95,7 +88,7 @@ func create(t *testing.T, object *unstructured.Unstructured) string {
 func shows(t *testing.T, name string, want ...string) {
 	t.Helper()
 	client := kubernetes.NewForConfigOrDie(shared.Admin()).Discovery().RESTClient()
-	hosttest.Eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		table := &metav1.Table{}
 		if err := client.Get().AbsPath("/apis/vestibule.dev/v1alpha1/initializerconfigurations", name).
 			SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Do(t.Context()).Into(table); err != nil {

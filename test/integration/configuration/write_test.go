@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const brokenCondition = `matchConditions: [{name: big, expression: "object.spec.replicas >"}]`
@@ -69,8 +70,8 @@ func TestStepThatNobodyWatchesFor(t *testing.T) {
 	if err := watch(kubernetes.NewForConfigOrDie(shared.User("alice")), initialization.Label+"=late.example.com"); !apierrors.IsForbidden(err) {
 		t.Fatalf("got %v, want a 403", err)
 	}
-	must(t, watch(admin, initialization.Label))
-	must(t, watch(admin, initialization.Label+" in (early.example.com, other.example.com)"))
+	testkit.Must(t, watch(admin, initialization.Label))
+	testkit.Must(t, watch(admin, initialization.Label+" in (early.example.com, other.example.com)"))
 
 	if got := create(t, oneStep(t, "early", `""`, "limitranges", "")); got != "" {
 		t.Errorf("got the warnings %q, want none", got)
@@ -80,12 +81,12 @@ func TestStepThatNobodyWatchesFor(t *testing.T) {
 	}
 	shows(t, "early", "True", "InForce", "True", "limitranges")
 	shows(t, "late", "True", "InForce", "False", "limitranges")
-	must(t, watch(admin, initialization.Label+"=late.example.com"))
+	testkit.Must(t, watch(admin, initialization.Label+"=late.example.com"))
 	shows(t, "late", "True", "InForce", "True", "limitranges")
 
 	_, err := configurations(shared.Admin()).Patch(t.Context(), "late", types.JSONPatchType,
 		[]byte(`[{"op": "add", "path": "/initializers/0/rules/0/scope", "value": "Cluster"}]`), metav1.PatchOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	shows(t, "late", "False", "ResourceNotFound", "Unknown", "<none>")
 }
 
@@ -101,8 +102,8 @@ func TestStatusFollowsADefinition(t *testing.T) {
 	shows(t, "widgets", "False", "ResourceNotFound", "Unknown", "<none>")
 	client := dynamic.NewForConfigOrDie(shared.Admin()).Resource(definitions)
 	_, err := client.Create(t.Context(), parse(t, widgets), metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	shows(t, "widgets", "True", "InForce", "False", "widgets.example.com")
-	must(t, client.Delete(t.Context(), "widgets.example.com", metav1.DeleteOptions{}))
+	testkit.Must(t, client.Delete(t.Context(), "widgets.example.com", metav1.DeleteOptions{}))
 	shows(t, "widgets", "False", "ResourceNotFound", "Unknown", "<none>")
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -25,7 +26,7 @@ func TestInitializersEditIsNoConflictForTheNextApply(t *testing.T) {
 			s.ivy.merge(s.path("one", "scale"), `{"spec":{"replicas":4}}`).want(http.StatusOK)
 		}
 		s.finish(s.ivy, "one").want(http.StatusOK)
-		equal(t, "the managed fields", owners, create.want(http.StatusCreated).object().GetManagedFields())
+		testkit.Equal(t, "the managed fields", owners, create.want(http.StatusCreated).object().GetManagedFields())
 		apply().want(http.StatusOK)
 	})
 }
@@ -61,7 +62,7 @@ func TestDryRunsOutputCanBeCreated(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		s := newScene(t, k, stepA)
 		output := s.alice.post(s.path()+"?dryRun=All", s.manifest("one")).want(http.StatusCreated).object()
-		equal(t, "the labels and annotations", []map[string]string{nil, nil}, []map[string]string{output.GetLabels(), output.GetAnnotations()})
+		testkit.Equal(t, "the labels and annotations", []map[string]string{nil, nil}, []map[string]string{output.GetLabels(), output.GetAnnotations()})
 		s.alice.post(s.path()+optIn, output).want(http.StatusAccepted)
 		s.waitsFor("one", stepA)
 	})
@@ -73,7 +74,7 @@ func TestCreateOutlastsTheWait(t *testing.T) {
 	s := sceneIn(t, server, "patient", workloads, stepA)
 	waitEnds := func(r response) {
 		t.Helper()
-		equal(t, "whether client-go would retry", true, r.want(http.StatusGatewayTimeout, stepA).header.Get("Retry-After") != "")
+		testkit.Equal(t, "whether client-go would retry", true, r.want(http.StatusGatewayTimeout, stepA).header.Get("Retry-After") != "")
 	}
 
 	long := s.alice.start(http.MethodPost, s.path()+"?timeout=5m", jsonType, s.manifest("long"))
@@ -89,7 +90,7 @@ func TestCreateOutlastsTheWait(t *testing.T) {
 		waitEnds(send(s.alice))
 		before := s.read(name)
 		waitEnds(send(s.alice))
-		equal(t, "the object after a retry", before, s.read(name))
+		testkit.Equal(t, "the object after a retry", before, s.read(name))
 		if r := send(s.user("bob", "system:authenticated")); r.code != http.StatusConflict && r.code != http.StatusForbidden {
 			t.Errorf("another user's %s got %d: %s", method, r.code, r.body)
 		}
@@ -98,15 +99,15 @@ func TestCreateOutlastsTheWait(t *testing.T) {
 
 	// The reveal can fall between a reply and its retry.
 	s.finish(s.ivy, "post").want(http.StatusOK)
-	equal(t, "the reply", s.read("post"), s.alice.post(s.path(), s.manifest("post")).want(http.StatusCreated).object())
+	testkit.Equal(t, "the reply", s.read("post"), s.alice.post(s.path(), s.manifest("post")).want(http.StatusCreated).object())
 	s.alice.post(s.path(), s.manifest("post")).want(http.StatusConflict, "already exists")
 
 	// Another process knows the retry by the stored state.
 	s.finish(s.ivy, "long").want(http.StatusOK)
 	long.want(http.StatusCreated)
 	waitEnds(s.alice.post(s.path(), s.manifest("restarted")))
-	must(t, server.Restart())
-	eventually(t, "the retry joins", func() bool { return s.alice.post(s.path(), s.manifest("restarted")).code == http.StatusGatewayTimeout })
+	testkit.Must(t, server.Restart())
+	testkit.Until(t, "the retry joins", func() bool { return s.alice.post(s.path(), s.manifest("restarted")).code == http.StatusGatewayTimeout })
 
 	// People take longer than a client should retry.
 	s = sceneIn(t, server, "people", workloads, stepA, stepB+", subjects: [{kind: User, name: ivy}]")
@@ -118,14 +119,14 @@ func TestOneUserCannotTakeEveryPlace(t *testing.T) {
 	s := sceneIn(t, vestibuletest.Start(t, serverConfig("--max-held-creates=3", "--initializer-wait=2m", "--enable-admission-plugins=ResourceQuota")), "fair", configMaps, stepA)
 	quota := "/api/v1/namespaces/fair/resourcequotas"
 	s.admin.post(quota, parse(t, "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {count/configmaps: 4}}}")).want(http.StatusCreated)
-	eventually(t, "the quota is counted", func() bool { return strings.Contains(string(s.admin.get(quota+"/q").body), `"used"`) })
+	testkit.Until(t, "the quota is counted", func() bool { return strings.Contains(string(s.admin.get(quota+"/q").body), `"used"`) })
 	creates := []held{s.hold("first"), s.hold("second"), s.hold("third")}
 	for i := range 3 { // Were these charged, the second would get 403.
 		s.alice.post(s.path(), s.manifest(fmt.Sprint("refused-", i))).want(http.StatusTooManyRequests, "--max-held-creates")
 	}
 
 	other := s.sam.start(http.MethodPost, s.path(), jsonType, s.manifest("other"))
-	equal(t, "the reason", metav1.StatusReasonTimeout, creates[2].want(http.StatusGatewayTimeout, "third").status().Reason)
+	testkit.Equal(t, "the reason", metav1.StatusReasonTimeout, creates[2].want(http.StatusGatewayTimeout, "third").status().Reason)
 	s.awaitStored("other")
 	s.finish(s.ivy, "other").want(http.StatusOK)
 	other.want(http.StatusCreated)

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // carelessConverter replaces the labels and annotations of whatever it converts.
@@ -65,14 +67,14 @@ spec:
 		create := creator.hold("one")
 		for _, s := range []*scene{v1, v2} {
 			s.waitsFor("one", stepA, stepB)
-			eventually(t, "the list is served", func() bool { return s.alice.get(s.path()).code == http.StatusOK })
-			equal(t, "the list", nil, s.alice.get(s.path()).names())
+			testkit.Until(t, "the list is served", func() bool { return s.alice.get(s.path()).code == http.StatusOK })
+			testkit.Equal(t, "the list", nil, s.alice.get(s.path()).names())
 			s.alice.merge(s.path("one"), `{"spec":{"size":2}}`).want(http.StatusForbidden)
 		}
 		v2.finish(v2.ivy, "one").want(http.StatusOK)
 		v1.waitsFor("one", stepB)
 		v2.finish(v2.ivy, "one").want(http.StatusOK)
-		equal(t, "the reply's version", creator.kind.apiVersion, create.want(http.StatusCreated).object().GetAPIVersion())
+		testkit.Equal(t, "the reply's version", creator.kind.apiVersion, create.want(http.StatusCreated).object().GetAPIVersion())
 		v1.alice.delete(v1.path("one")).want(http.StatusOK)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestCreateWaitsForEachStep(t *testing.T) {
@@ -17,20 +18,20 @@ func TestCreateWaitsForEachStep(t *testing.T) {
 
 		s.waitsFor("one", stepA, stepB)
 		state := s.state("one")
-		equal(t, "the creator", "alice", state.Creator.Username)
-		equal(t, "the head", initialization.Step{Name: stepA, TimeoutSeconds: 300, FailurePolicy: "Fail"}, state.Pending[0])
+		testkit.Equal(t, "the creator", "alice", state.Creator.Username)
+		testkit.Equal(t, "the head", initialization.Step{Name: stepA, TimeoutSeconds: 300, FailurePolicy: "Fail"}, state.Pending[0])
 		s.finish(s.ivy, "one", setSpec("replicas", int64(2))).want(http.StatusOK)
 		s.waitsFor("one", stepB)
 		if s.state("one").Token == state.Token {
 			t.Error("the second step has the first one's token")
 		}
-		equal(t, "the list", nil, s.alice.get(s.path()).names())
+		testkit.Equal(t, "the list", nil, s.alice.get(s.path()).names())
 		revealed := s.finish(s.sam, "one").want(http.StatusOK).object()
 
-		equal(t, "the creator's reply", revealed, create.want(http.StatusCreated).object())
+		testkit.Equal(t, "the creator's reply", revealed, create.want(http.StatusCreated).object())
 		s.waitsFor("one")
 		s.alice.delete(s.path("one")).want(http.StatusOK)
-		equal(t, "the events", []string{"ADDED one", "DELETED one"}, []string{next(), next()})
+		testkit.Equal(t, "the events", []string{"ADDED one", "DELETED one"}, []string{next(), next()})
 	})
 }
 
@@ -49,7 +50,7 @@ func TestEveryWayToCreateIsGated(t *testing.T) {
 		s.awaitStored(name)
 		s.waitsFor(name, stepA)
 		s.finish(s.ivy, name).want(http.StatusOK)
-		equal(t, "the name in the reply", name, create.want(http.StatusCreated).object().GetName())
+		testkit.Equal(t, "the name in the reply", name, create.want(http.StatusCreated).object().GetName())
 	}
 }
 
@@ -69,8 +70,8 @@ func TestCreateWithItsOwnList(t *testing.T) {
 
 	create(s.sam, withAnnotation("own", `{"pending":[{"name":"unconfigured.example.com","timeoutSeconds":9999},{"name":"a.example.com"}],"creator":{"username":"root"}}`)).want(http.StatusAccepted)
 	state := s.state("own")
-	equal(t, "the steps", []initialization.Step{{Name: "unconfigured.example.com", TimeoutSeconds: 300, FailurePolicy: "Fail"}, {Name: stepA, TimeoutSeconds: 77, FailurePolicy: "Fail"}}, state.Pending)
-	equal(t, "the creator", "sam", state.Creator.Username)
+	testkit.Equal(t, "the steps", []initialization.Step{{Name: "unconfigured.example.com", TimeoutSeconds: 300, FailurePolicy: "Fail"}, {Name: stepA, TimeoutSeconds: 77, FailurePolicy: "Fail"}}, state.Pending)
+	testkit.Equal(t, "the creator", "sam", state.Creator.Username)
 	s.finish(s.ivy, "own").want(http.StatusOK)
 	s.finish(s.ivy, "own").want(http.StatusOK)
 	s.waitsFor("own") // The reveal does not bring back the step that was left out.
@@ -101,7 +102,7 @@ func TestCreateWithABadAnnotation(t *testing.T) {
 	} {
 		s.admin.post(s.path(), s.manifest(test.metadata)).want(test.code, test.message)
 	}
-	equal(t, "what is stored", nil, s.admin.get(s.path()+optIn).names())
+	testkit.Equal(t, "what is stored", nil, s.admin.get(s.path()+optIn).names())
 }
 
 func TestDryRunReturnsAtOnce(t *testing.T) {
@@ -118,7 +119,7 @@ func TestSecondCreate(t *testing.T) {
 		s := newScene(t, k, stepA)
 		s.stage("one")
 		reply := s.alice.post(s.path(), s.manifest("one")).want(http.StatusConflict, "still initializing", stepA)
-		equal(t, "the reason", "AlreadyExists", reply.status().Reason)
+		testkit.Equal(t, "the reason", "AlreadyExists", reply.status().Reason)
 	})
 }
 

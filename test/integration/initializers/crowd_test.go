@@ -16,6 +16,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -61,8 +62,8 @@ func TestAThousandCreatesAtOnce(t *testing.T) {
 		})
 	}
 	// Not one is answered before all are held together.
-	eventually(t, "all are held", func() bool {
-		must(t, context.Cause(creating))
+	testkit.Until(t, "all are held", func() bool {
+		testkit.Must(t, context.Cause(creating))
 		return s.metric("vestibule_held_creates") == creates
 	})
 
@@ -76,7 +77,7 @@ func TestAThousandCreatesAtOnce(t *testing.T) {
 				return nil
 			}))
 	}()
-	must(t, creators.Wait())
+	testkit.Must(t, creators.Wait())
 	stop()
-	must(t, <-stopped)
+	testkit.Must(t, <-stopped)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -31,10 +32,10 @@ type store struct {
 func newStore(t *testing.T) store {
 	t.Helper()
 	etcd, err := embeddedetcd.Start(t.Context(), t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, etcd.Close()) })
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL()}, Logger: zap.NewNop()})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return store{t, "--etcd-servers=" + etcd.URL(), client}
 }
@@ -53,13 +54,13 @@ func (e store) plant(s *scene, name, annotation string, edits ...func(*unstructu
 		edit(obj)
 	}
 	_, err := e.client.Put(e.t.Context(), widgetKey(s, name), string(encode(e.t, obj)))
-	must(e.t, err)
+	testkit.Must(e.t, err)
 }
 
 // raw returns what etcd has of a widget, without a request that would open its storage.
 func (e store) raw(s *scene, name string) string {
 	reply, err := e.client.Get(e.t.Context(), widgetKey(s, name))
-	if must(e.t, err); len(reply.Kvs) == 0 {
+	if testkit.Must(e.t, err); len(reply.Kvs) == 0 {
 		return ""
 	}
 	return string(reply.Kvs[0].Value)
@@ -69,7 +70,7 @@ func (e store) raw(s *scene, name string) string {
 func fixture(t *testing.T, name string) string {
 	t.Helper()
 	data, err := os.ReadFile("testdata/stored/" + name + ".json")
-	must(t, err)
+	testkit.Must(t, err)
 	return strings.TrimSpace(string(data))
 }
 
@@ -84,7 +85,7 @@ func TestStoredStates(t *testing.T) {
 		}
 		return nil
 	}})
-	must(t, server.Stop())
+	testkit.Must(t, server.Stop())
 
 	deletedAgo := func(age time.Duration) func(*unstructured.Unstructured) {
 		return func(obj *unstructured.Unstructured) {
@@ -104,13 +105,13 @@ func TestStoredStates(t *testing.T) {
 
 	s = s.on(vestibuletest.Start(t, serverConfig(etcd.flag)))
 	for _, name := range []string{"uncheckable", "overdue", "failed", "cleaned-too-long"} {
-		eventually(t, name+" is gone", func() bool { return etcd.raw(s, name) == "" })
+		testkit.Until(t, name+" is gone", func() bool { return etcd.raw(s, name) == "" })
 	}
-	eventually(t, "the expired step is skipped", func() bool { return !strings.Contains(etcd.raw(s, "skippable"), initialization.Label) })
-	equal(t, "what is visible", []string{"skippable"}, s.alice.get(s.path()).names())
-	equal(t, "what is stored", []string{"cleaning", "garbled", "running", "skippable"}, s.alice.get(s.path()+optIn).names())
+	testkit.Until(t, "the expired step is skipped", func() bool { return !strings.Contains(etcd.raw(s, "skippable"), initialization.Label) })
+	testkit.Equal(t, "what is visible", []string{"skippable"}, s.alice.get(s.path()).names())
+	testkit.Equal(t, "what is stored", []string{"cleaning", "garbled", "running", "skippable"}, s.alice.get(s.path()+optIn).names())
 
-	equal(t, "the state, opened and saved", fixture(t, "v1-second-step"), string(encode(t, s.state("running"))))
+	testkit.Equal(t, "the state, opened and saved", fixture(t, "v1-second-step"), string(encode(t, s.state("running"))))
 	s.finish(s.sam, "running").want(http.StatusForbidden, "User ivy")
 	s.finish(s.ivy, "running").want(http.StatusOK)
 	s.finish(s.sam, "running").want(http.StatusOK)
@@ -118,7 +119,7 @@ func TestStoredStates(t *testing.T) {
 
 	s.alice.get(s.path("garbled")).want(http.StatusTooEarly)
 	s.answer(s.admin, "garbled", `{"pending":[]}`).want(http.StatusConflict, "unreadable")
-	equal(t, "the gauge", 1, s.metric(`vestibule_pending_objects{initializer="unreadable",resource="widgets.example.com"}`))
+	testkit.Equal(t, "the gauge", 1, s.metric(`vestibule_pending_objects{initializer="unreadable",resource="widgets.example.com"}`))
 	s.admin.delete(s.path("garbled")).want(http.StatusOK)
 }
 
@@ -135,7 +136,7 @@ func TestAnotherReplicaReleasesACreate(t *testing.T) {
 	}
 
 	create = two.hold("rejected")
-	equal(t, "the list without a watch cache", []string{"revealed"}, two.alice.get(two.path()).names())
+	testkit.Equal(t, "the list without a watch cache", []string{"revealed"}, two.alice.get(two.path()).names())
 	one.answer(one.ivy, "rejected", `{"token":"TOKEN","result":{"message":"no"}}`).want(http.StatusOK)
 	create.want(http.StatusForbidden).because(initialization.CauseRejected)
 }
@@ -149,7 +150,7 @@ func TestGeneratedNameIsWithdrawnWithoutItsHolder(t *testing.T) {
 
 	// No server holds a create for this copy, as if it had been killed.
 	etcd.plant(s, "orphan", s.read(strings.TrimPrefix(next(), "ADDED ")).GetAnnotations()[initialization.Annotation])
-	eventually(t, "the copy is gone", func() bool { return etcd.raw(s, "orphan") == "" })
+	testkit.Until(t, "the copy is gone", func() bool { return etcd.raw(s, "orphan") == "" })
 }
 
 func TestObjectWithoutRoomForAResultExpires(t *testing.T) {
@@ -161,5 +162,5 @@ func TestObjectWithoutRoomForAResultExpires(t *testing.T) {
 		annotations["pad"] = strings.Repeat("x", 1536<<10-len(encode(t, obj))-200)
 		obj.SetAnnotations(annotations)
 	})
-	eventually(t, "it is gone", func() bool { return etcd.raw(s, "full") == "" })
+	testkit.Until(t, "it is gone", func() bool { return etcd.raw(s, "full") == "" })
 }

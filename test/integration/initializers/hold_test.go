@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestReplyIsInTheVersionAskedFor(t *testing.T) {
@@ -25,7 +26,7 @@ func TestReplyIsInTheVersionAskedFor(t *testing.T) {
 			s := newScene(t, kinds[0], stepA)
 			create := s.as(kinds[1]).hold("one")
 			s.finish(s.ivy, "one", setSpec("replicas", int64(2))).want(http.StatusOK)
-			equal(t, "the reply", s.as(kinds[1]).read("one"), create.want(http.StatusCreated).object())
+			testkit.Equal(t, "the reply", s.as(kinds[1]).read("one"), create.want(http.StatusCreated).object())
 		})
 	}
 }
@@ -39,12 +40,12 @@ func TestReplyIsInTheMediaTypeAskedFor(t *testing.T) {
 		return h.want(http.StatusCreated)
 	}
 	reply := create("binary", runtime.ContentTypeProtobuf)
-	equal(t, "the content type", runtime.ContentTypeProtobuf, reply.header.Get("Content-Type"))
+	testkit.Equal(t, "the content type", runtime.ContentTypeProtobuf, reply.header.Get("Content-Type"))
 	var decoded corev1.ConfigMap
-	must(t, runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), reply.body, &decoded))
-	equal(t, "the data", map[string]string{"key": "value"}, decoded.Data)
+	testkit.Must(t, runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), reply.body, &decoded))
+	testkit.Equal(t, "the data", map[string]string{"key": "value"}, decoded.Data)
 
-	equal(t, "the kind", "Table", create("table", "application/json;as=Table;g=meta.k8s.io;v=v1").object().GetKind())
+	testkit.Equal(t, "the kind", "Table", create("table", "application/json;as=Table;g=meta.k8s.io;v=v1").object().GetKind())
 }
 
 func TestReplyNeedsNoGetPermission(t *testing.T) {
@@ -53,7 +54,7 @@ func TestReplyNeedsNoGetPermission(t *testing.T) {
 	s.grant("answer", "[update]", "[workloads]", "{kind: User, name: ivy}")
 	s.admin.delete("/apis/rbac.authorization.k8s.io/v1/namespaces/" + s.namespace + "/rolebindings/edit").want(http.StatusOK)
 	s.alice = s.user("blind")
-	eventually(t, "get is forbidden", func() bool { return s.alice.get(s.path("one")).code == http.StatusForbidden })
+	testkit.Until(t, "get is forbidden", func() bool { return s.alice.get(s.path("one")).code == http.StatusForbidden })
 	s.awaitPermission(s.alice, "verb: create")
 	s.awaitPermission(s.ivy, "verb: update")
 
@@ -71,7 +72,7 @@ func TestReplyHasTheWarningsOfCreateAndReveal(t *testing.T) {
 	}})
 	create := s.hold("one")
 	s.finish(s.ivy, "one").want(http.StatusOK)
-	equal(t, "the warnings", []string{`299 - "always"`, `299 - "CREATE pending=true"`, `299 - "CREATE pending=false"`},
+	testkit.Equal(t, "the warnings", []string{`299 - "always"`, `299 - "CREATE pending=true"`, `299 - "CREATE pending=false"`},
 		create.want(http.StatusCreated).header.Values("Warning"))
 }
 
@@ -103,7 +104,7 @@ func TestInitializersFinalizerHoldsAFailedObject(t *testing.T) {
 	s.answer(s.ivy, "one", `{"token":"TOKEN","result":{"message":"no"}}`).want(http.StatusOK)
 	create.want(http.StatusForbidden, stepB)
 
-	equal(t, "the finalizers", []string{"example.com/clean-up"}, s.read("one").GetFinalizers())
+	testkit.Equal(t, "the finalizers", []string{"example.com/clean-up"}, s.read("one").GetFinalizers())
 	s.answer(s.admin, "one", list()).want(http.StatusConflict, "final")
 	s.alice.get(s.path("one")).want(http.StatusTooEarly, "has failed")
 	s.ivy.merge(s.path("one"), `{"metadata":{"finalizers":null}}`).want(http.StatusOK)
@@ -132,12 +133,12 @@ func TestSlowInitializerOutlastsTheWait(t *testing.T) {
 	next := s.alice.watch(s.path() + "?watch=true")
 	status := s.alice.post(s.path()+"?timeout=3s", s.manifest("one")).want(http.StatusGatewayTimeout, stepA).because(initialization.CauseUninitialized).status()
 	obj := s.read("one")
-	equal(t, "the status", []string{"one", string(obj.GetUID()), obj.GetResourceVersion()},
+	testkit.Equal(t, "the status", []string{"one", string(obj.GetUID()), obj.GetResourceVersion()},
 		[]string{status.Details.Name, string(status.Details.UID), status.ResourceVersion})
 
 	s.finish(s.ivy, "one").want(http.StatusOK)
 	s.alice.delete(s.path("one")).want(http.StatusOK)
-	equal(t, "the events", []string{"ADDED one", "DELETED one"}, []string{next(), next()})
+	testkit.Equal(t, "the events", []string{"ADDED one", "DELETED one"}, []string{next(), next()})
 }
 
 func TestNamedObjectOutlastsItsClient(t *testing.T) {
@@ -157,7 +158,7 @@ func TestRetryingControllerGetsOneChild(t *testing.T) {
 			because(initialization.CauseWithdrawn).because(initialization.CauseUninitialized)
 	}
 	awaitChildren := func(n int) (names []string) {
-		eventually(t, fmt.Sprintf("there are %d children", n), func() bool { names = s.admin.get(s.path() + optIn).names(); return len(names) == n })
+		testkit.Until(t, fmt.Sprintf("there are %d children", n), func() bool { names = s.admin.get(s.path() + optIn).names(); return len(names) == n })
 		return names
 	}
 	awaitChildren(0)
@@ -170,8 +171,8 @@ func TestRetryingControllerGetsOneChild(t *testing.T) {
 	create := s.alice.start(http.MethodPost, s.path(), jsonType, child)
 	name := awaitChildren(1)[0]
 	s.finish(s.ivy, name).want(http.StatusOK)
-	equal(t, "the child", name, create.want(http.StatusCreated).object().GetName())
-	equal(t, "the children", []string{name}, s.admin.get(s.path()+optIn).names())
+	testkit.Equal(t, "the child", name, create.want(http.StatusCreated).object().GetName())
+	testkit.Equal(t, "the children", []string{name}, s.admin.get(s.path()+optIn).names())
 }
 
 func TestDeadlineFails(t *testing.T) {
@@ -200,9 +201,9 @@ func TestDeadlineSkips(t *testing.T) {
 			return nil
 		}})
 		create := s.hold("one")
-		eventually(t, "it is b's turn", func() bool { return s.state("one").Head() == stepB })
+		testkit.Until(t, "it is b's turn", func() bool { return s.state("one").Head() == stepB })
 		state := s.state("one")
-		equal(t, "whether a was skipped", true, state.Done[0].Skipped)
+		testkit.Equal(t, "whether a was skipped", true, state.Done[0].Skipped)
 		tokenOfA := strings.TrimSuffix(state.Token, "1") + "0"
 		s.answer(s.ivy, "one", strings.ReplaceAll(list(stepC), "TOKEN", tokenOfA)).want(http.StatusConflict)
 		s.finish(s.ivy, "one").want(http.StatusOK)

@@ -10,14 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -43,7 +42,7 @@ type client struct {
 func newClient(t *testing.T, config *rest.Config) client {
 	t.Helper()
 	httpClient, err := rest.HTTPClientFor(config)
-	must(t, err)
+	testkit.Must(t, err)
 	return client{t: t, host: config.Host, http: httpClient}
 }
 
@@ -127,21 +126,21 @@ func (r response) because(cause metav1.CauseType) response {
 func (r response) status() metav1.Status {
 	r.t.Helper()
 	var status metav1.Status
-	must(r.t, json.Unmarshal(r.body, &status))
+	testkit.Must(r.t, json.Unmarshal(r.body, &status))
 	return status
 }
 
 func (r response) object() *unstructured.Unstructured {
 	r.t.Helper()
 	obj := &unstructured.Unstructured{}
-	must(r.t, obj.UnmarshalJSON(r.body))
+	testkit.Must(r.t, obj.UnmarshalJSON(r.body))
 	return obj
 }
 
 func (r response) names() []string {
 	r.t.Helper()
 	var list metav1.PartialObjectMetadataList
-	must(r.t, json.Unmarshal(r.want(http.StatusOK).body, &list))
+	testkit.Must(r.t, json.Unmarshal(r.want(http.StatusOK).body, &list))
 	var names []string
 	for _, item := range list.Items {
 		names = append(names, item.Name)
@@ -157,9 +156,9 @@ func (c client) watch(path string) func() string {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	c.t.Cleanup(cancel)
 	var stream io.Reader
-	eventually(c.t, "the watch begins", func() bool { // A watch cache that is filling answers 429.
+	testkit.Until(c.t, "the watch begins", func() bool { // A watch cache that is filling answers 429.
 		reply, err := c.send(ctx, http.MethodGet, path, "", nil)
-		must(c.t, err)
+		testkit.Must(c.t, err)
 		c.t.Cleanup(func() { _ = reply.Body.Close() })
 		stream = reply.Body
 		return reply.StatusCode == http.StatusOK
@@ -171,7 +170,7 @@ func (c client) watch(path string) func() string {
 			Type   string
 			Object metav1.PartialObjectMetadata
 		}
-		must(c.t, decoder.Decode(&event))
+		testkit.Must(c.t, decoder.Decode(&event))
 		return strings.TrimSpace(event.Type + " " + event.Object.Name)
 	}
 }
@@ -179,34 +178,13 @@ func (c client) watch(path string) func() string {
 func encode[T any](t *testing.T, value T) []byte {
 	t.Helper()
 	data, err := json.Marshal(value)
-	must(t, err)
+	testkit.Must(t, err)
 	return data
 }
 
 func parse(t *testing.T, manifest string) *unstructured.Unstructured {
 	t.Helper()
 	data, err := yaml.YAMLToJSON([]byte(manifest))
-	must(t, err)
+	testkit.Must(t, err)
 	return response{t: t, body: data}.object()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil }) != nil {
-		t.Fatalf("it never came about that %s", what)
-	}
-}
-
-func equal[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

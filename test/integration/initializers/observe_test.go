@@ -15,6 +15,7 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // metric returns the value of one series, and 0 if there is none.
@@ -23,7 +24,7 @@ func (s *scene) metric(series string) float64 {
 	for line := range strings.Lines(string(s.admin.get("/metrics").want(http.StatusOK).body)) {
 		if text, found := strings.CutPrefix(line, series+" "); found {
 			value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-			must(s.t, err)
+			testkit.Must(s.t, err)
 			return value
 		}
 	}
@@ -42,7 +43,7 @@ func TestMetricsAndAudit(t *testing.T) {
 	create := s.hold("revealed")
 	s.stage("rejected")
 	const labels = `{initializer="watched.example.com",resource="configmaps"}`
-	eventually(t, "the gauges show both objects", func() bool {
+	testkit.Until(t, "the gauges show both objects", func() bool {
 		return s.metric("vestibule_pending_objects"+labels) == 2 && s.metric("vestibule_oldest_pending_age_seconds"+labels) > 0 && s.metric("vestibule_held_creates") == 1
 	})
 	s.finish(s.ivy, "revealed").want(http.StatusOK)
@@ -50,15 +51,15 @@ func TestMetricsAndAudit(t *testing.T) {
 	s.answer(s.ivy, "rejected", `{"token":"TOKEN","result":{"message":"no"}}`).want(http.StatusOK)
 	s.admin.post(s.path(), s.manifest(claim("bypassed"))).want(http.StatusCreated)
 
-	eventually(t, "each outcome is counted once", func() bool {
+	testkit.Until(t, "each outcome is counted once", func() bool {
 		return slices.Equal([]float64{before[0] + 1, before[1] + 1, before[2] + 1}, []float64{outcome("revealed"), outcome("rejected"), outcome("bypassed")})
 	})
-	eventually(t, "the gauges are back", func() bool {
+	testkit.Until(t, "the gauges are back", func() bool {
 		return s.metric("vestibule_pending_objects"+labels)+s.metric("vestibule_held_creates") == 0
 	})
 	for initializer, outcomes := range map[string][]string{watched: {"finished", "rejected"}, slow: {"skipped"}} {
 		for _, outcome := range outcomes {
-			equal(t, initializer+" "+outcome, 1,
+			testkit.Equal(t, initializer+" "+outcome, 1,
 				s.metric(fmt.Sprintf(`vestibule_step_duration_seconds_count{initializer=%q,outcome=%q,resource="configmaps"}`, initializer, outcome)))
 		}
 	}
@@ -74,8 +75,8 @@ func TestMetricsAndAudit(t *testing.T) {
 		"revealed: patch by system:apiserver: revealed=true",
 		"revealed: patch by system:apiserver: skipped=slow.example.com",
 	}
-	eventually(t, "the events are written", func() bool { return len(audited(t)) >= len(want) })
-	equal(t, "the audit annotations", want, audited(t))
+	testkit.Until(t, "the events are written", func() bool { return len(audited(t)) >= len(want) })
+	testkit.Equal(t, "the audit annotations", want, audited(t))
 }
 
 // This test is not parallel, so that it is alone in moving the counters.
@@ -93,12 +94,12 @@ func TestMetricsAndAuditShowWhatTheCreatorGot(t *testing.T) {
 	answer := func(name, annotation string) response { // It makes no GET.
 		create := s.alice.start(http.MethodPost, s.path(), jsonType, s.manifest(name))
 		var list unstructured.UnstructuredList
-		eventually(t, name+" is stored", func() bool {
-			must(t, list.UnmarshalJSON(s.admin.get(s.path()+"?labelSelector="+initialization.Label).body))
+		testkit.Until(t, name+" is stored", func() bool {
+			testkit.Must(t, list.UnmarshalJSON(s.admin.get(s.path()+"?labelSelector="+initialization.Label).body))
 			return len(list.Items) == 1
 		})
 		state, err := initialization.Read(&list.Items[0])
-		must(t, err)
+		testkit.Must(t, err)
 		s.answer(s.ivy, name, strings.ReplaceAll(annotation, "TOKEN", state.Token)).want(http.StatusOK)
 		return <-create.reply
 	}
@@ -107,7 +108,7 @@ func TestMetricsAndAuditShowWhatTheCreatorGot(t *testing.T) {
 	s.alice.post(s.path()+"?timeout=3s", s.manifest("slow")).want(http.StatusGatewayTimeout)
 
 	var codes []string
-	eventually(t, "the events are written", func() bool {
+	testkit.Until(t, "the events are written", func() bool {
 		codes = nil
 		for _, event := range completedEvents(t, "replies") {
 			if event.Verb == "create" && event.ObjectRef.Resource == "volumes" {
@@ -117,16 +118,16 @@ func TestMetricsAndAuditShowWhatTheCreatorGot(t *testing.T) {
 		return len(codes) >= 3
 	})
 	slices.Sort(codes)
-	equal(t, "the audited replies", []string{"rejected 403", "revealed 201", "slow 504"}, codes)
-	equal(t, "the counts of 201, 403, 504 and GET", []float64{want[0] + 1, want[1] + 1, want[2] + 1, want[3]}, counts())
+	testkit.Equal(t, "the audited replies", []string{"rejected 403", "revealed 201", "slow 504"}, codes)
+	testkit.Equal(t, "the counts of 201, 403, 504 and GET", []float64{want[0] + 1, want[1] + 1, want[2] + 1, want[3]}, counts())
 }
 
 func completedEvents(t *testing.T, namespace string) (events []auditv1.Event) {
 	data, err := os.ReadFile(auditLog)
-	must(t, err)
+	testkit.Must(t, err)
 	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
 		var event auditv1.Event
-		must(t, json.Unmarshal(line, &event))
+		testkit.Must(t, json.Unmarshal(line, &event))
 		if event.Stage == auditv1.StageResponseComplete && event.ObjectRef.Namespace == namespace {
 			events = append(events, event)
 		}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestListsOmitPendingObjects(t *testing.T) {
@@ -36,23 +37,23 @@ func TestListsOmitPendingObjects(t *testing.T) {
 			selector("vestibule.dev/pending in (" + stepA + ",z)"):  pending,
 			selector("vestibule.dev/pending=" + stepB):              nil,
 		} {
-			equal(t, "the list with "+query, want, s.alice.get(s.path()+"?"+query).names())
+			testkit.Equal(t, "the list with "+query, want, s.alice.get(s.path()+"?"+query).names())
 		}
-		equal(t, "an administrator's list", visible, s.admin.get(s.path()).names())
-		equal(t, "an observer's list", all, s.user("system:kube-controller-manager", "system:authenticated").get(s.path()).names())
+		testkit.Equal(t, "an administrator's list", visible, s.admin.get(s.path()).names())
+		testkit.Equal(t, "an observer's list", all, s.user("system:kube-controller-manager", "system:authenticated").get(s.path()).names())
 
 		var paged []string
 		for page := (metav1.List{}); ; {
 			reply := s.alice.get(s.path() + "?limit=1&continue=" + page.Continue)
 			paged, page = append(paged, reply.names()...), metav1.List{}
-			if must(t, json.Unmarshal(reply.body, &page)); page.Continue == "" {
+			if testkit.Must(t, json.Unmarshal(reply.body, &page)); page.Continue == "" {
 				break
 			}
 		}
-		equal(t, "the pages", visible, paged)
+		testkit.Equal(t, "the pages", visible, paged)
 
 		next := s.alice.watch(s.path() + "?watch=true&sendInitialEvents=true&allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan")
-		equal(t, "the streamed list", []string{"ADDED b", "ADDED d", "BOOKMARK"}, []string{next(), next(), next()})
+		testkit.Equal(t, "the streamed list", []string{"ADDED b", "ADDED d", "BOOKMARK"}, []string{next(), next(), next()})
 	})
 }
 
@@ -67,9 +68,9 @@ func TestWatchersSeeNothingOfAFailedObject(t *testing.T) {
 	s.admin.post(s.path(), s.manifest(claim("one"))).want(http.StatusCreated)
 	s.alice.merge(s.path("one"), `{"spec":{"replicas":2}}`).want(http.StatusOK)
 
-	equal(t, "ordinary events", []string{"ADDED one", "MODIFIED one"}, []string{ordinary(), ordinary()})
-	equal(t, "events by name", []string{"ADDED one", "MODIFIED one"}, []string{byName(), byName()})
-	equal(t, "the initializer's events", []string{"ADDED one", "MODIFIED one", "DELETED one"}, []string{initializer(), initializer(), initializer()})
+	testkit.Equal(t, "ordinary events", []string{"ADDED one", "MODIFIED one"}, []string{ordinary(), ordinary()})
+	testkit.Equal(t, "events by name", []string{"ADDED one", "MODIFIED one"}, []string{byName(), byName()})
+	testkit.Equal(t, "the initializer's events", []string{"ADDED one", "MODIFIED one", "DELETED one"}, []string{initializer(), initializer(), initializer()})
 }
 
 func TestGetOfAPendingObject(t *testing.T) {
@@ -78,11 +79,11 @@ func TestGetOfAPendingObject(t *testing.T) {
 		obj := s.stage("one")
 		for _, path := range []string{s.path("one"), s.path("one", "status"), s.path("one") + "?resourceVersion=" + obj.GetResourceVersion()} {
 			status := s.alice.get(path).want(http.StatusTooEarly, stepA, "-l vestibule.dev/pending").because(initialization.CauseUninitialized).status()
-			equal(t, "the status",
+			testkit.Equal(t, "the status",
 				[]string{metav1.StatusFailure, "Uninitialized", "one", string(obj.GetUID()), obj.GetResourceVersion()},
 				[]string{status.Status, string(status.Reason), status.Details.Name, string(status.Details.UID), status.ResourceVersion})
 		}
-		equal(t, "what opting in shows", obj, s.alice.get(s.path("one")+optIn).want(http.StatusOK).object())
+		testkit.Equal(t, "what opting in shows", obj, s.alice.get(s.path("one")+optIn).want(http.StatusOK).object())
 		s.user("system:kube-controller-manager", "system:authenticated").get(s.path("one")).want(http.StatusOK)
 	})
 }
@@ -93,11 +94,11 @@ func TestDeletionsIncludePendingObjects(t *testing.T) {
 		s.admin.post(s.path(), s.manifest(claim("visible"))).want(http.StatusCreated)
 		s.stage("pending")
 		s.alice.delete(s.path()).want(http.StatusOK)
-		equal(t, "what is left", nil, s.admin.get(s.path()+optIn).names())
+		testkit.Equal(t, "what is left", nil, s.admin.get(s.path()+optIn).names())
 
 		create := s.hold("held, finalizers: [example.com/keep]")
 		s.admin.delete("/api/v1/namespaces/" + s.namespace).want(http.StatusOK)
 		create.want(http.StatusConflict).because(initialization.CauseDeleted)
-		eventually(t, "the namespace is gone", func() bool { return s.admin.get("/api/v1/namespaces/"+s.namespace).code == http.StatusNotFound })
+		testkit.Until(t, "the namespace is gone", func() bool { return s.admin.get("/api/v1/namespaces/"+s.namespace).code == http.StatusNotFound })
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 var errNever = errors.New("never")
@@ -37,7 +38,7 @@ spec:
 	s.admin.post("/apis/"+group+"/validatingadmissionpolicybindings", parse(s.t, fmt.Sprintf(
 		"{apiVersion: %s, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s}, spec: {policyName: %[2]s, validationActions: [Deny]}}",
 		group, s.namespace))).want(http.StatusCreated)
-	eventually(s.t, "the policy is in force", func() bool { return s.admin.post(s.path()+"?dryRun=All", probe).code == http.StatusUnprocessableEntity })
+	testkit.Until(s.t, "the policy is in force", func() bool { return s.admin.post(s.path()+"?dryRun=All", probe).code == http.StatusUnprocessableEntity })
 }
 
 func TestPolicyCannotBeDodgedThroughAnInitializer(t *testing.T) {
@@ -51,14 +52,14 @@ func TestPolicyCannotBeDodgedThroughAnInitializer(t *testing.T) {
 
 		dry := s.read("one")
 		tooMany(dry)
-		must(t, initialization.Complete(dry, stepA))
+		testkit.Must(t, initialization.Complete(dry, stepA))
 		s.ivy.put(s.path("one")+"?dryRun=All", dry).want(422, "against the policy")
-		equal(t, "the result after a dry run", nil, s.state("one").Result)
+		testkit.Equal(t, "the result after a dry run", nil, s.state("one").Result)
 
 		s.finish(s.ivy, "one", tooMany).want(422, "against the policy").because(initialization.CauseDenied)
 		create.want(422, "against the policy").because(initialization.CauseDenied)
 		s.admin.post(s.path(), s.manifest(claim("two"))).want(http.StatusCreated)
-		equal(t, "the first event", "ADDED two", next())
+		testkit.Equal(t, "the first event", "ADDED two", next())
 	})
 }
 
@@ -106,11 +107,11 @@ func TestRevealIsACreateByTheCreator(t *testing.T) {
 			})
 			revealed := s.finish(s.ivy, "one").want(http.StatusOK).object()
 
-			equal(t, "the labels", map[string]string{"mutated": "again"}, revealed.GetLabels())
-			equal(t, "the version", kinds[0].apiVersion, revealed.GetAPIVersion())
+			testkit.Equal(t, "the labels", map[string]string{"mutated": "again"}, revealed.GetLabels())
+			testkit.Equal(t, "the version", kinds[0].apiVersion, revealed.GetAPIVersion())
 			mu.Lock()
 			defer mu.Unlock()
-			equal(t, "the calls", []string{
+			testkit.Equal(t, "the calls", []string{
 				"mutate UPDATE by ivy in " + kinds[0].apiVersion + ", pending=false",
 				"mutate CREATE by alice in " + kinds[1].apiVersion + ", pending=false",
 				"validate CREATE by alice in " + kinds[1].apiVersion + ", pending=false",
@@ -156,7 +157,7 @@ func TestOutageIsNoDenial(t *testing.T) {
 		for _, h := range []hook{{mutate: refuse}, {validate: refuse}} {
 			s.hook(h)
 			s.finish(s.ivy, "one").want(test.code)
-			equal(t, "the result", nil, s.state("one").Result)
+			testkit.Equal(t, "the result", nil, s.state("one").Result)
 		}
 	}
 	s.hook(hook{})
@@ -171,9 +172,9 @@ func TestStaleWriteFailsNothing(t *testing.T) {
 	s.hook(hook{mutate: func(_ context.Context, a admission.Attributes, _ metav1.Object) error {
 		return admission.NewForbidden(a, errNever)
 	}})
-	must(t, initialization.Complete(stale, stepA))
+	testkit.Must(t, initialization.Complete(stale, stepA))
 	s.ivy.put(s.path("one"), stale).want(http.StatusConflict, "has been modified")
-	equal(t, "the result", nil, s.state("one").Result)
+	testkit.Equal(t, "the result", nil, s.state("one").Result)
 }
 
 func TestSkipOutlastsAnOutage(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -59,7 +60,7 @@ func sceneIn(t *testing.T, server *vestibuletest.Server, namespace string, k kin
 	s.awaitPermission(s.alice, "verb: list")
 	s.awaitPermission(s.ivy, "verb: initialize")
 	s.awaitPermission(s.sam, "verb: update, subresource: initialize")
-	eventually(t, "the watch cache is ready", func() bool { return s.admin.get(s.path()).code == http.StatusOK })
+	testkit.Until(t, "the watch cache is ready", func() bool { return s.admin.get(s.path()).code == http.StatusOK })
 	if len(steps) > 0 {
 		s.configure(namespace, steps...)
 	}
@@ -85,7 +86,7 @@ func (s *scene) awaitPermission(c client, attributes string) {
 	s.t.Helper()
 	review := parse(s.t, fmt.Sprintf("{apiVersion: authorization.k8s.io/v1, kind: SelfSubjectAccessReview, spec: {resourceAttributes: {namespace: %s, resource: %s, %s}}}",
 		s.namespace, s.kind.resource, attributes))
-	eventually(s.t, "RBAC allows "+attributes, func() bool {
+	testkit.Until(s.t, "RBAC allows "+attributes, func() bool {
 		return strings.Contains(string(c.post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review).body), `"allowed":true`)
 	})
 }
@@ -167,13 +168,13 @@ func (s *scene) hold(metadata string) held {
 func (s *scene) awaitStored(name string) *unstructured.Unstructured {
 	s.t.Helper()
 	var r response
-	eventually(s.t, name+" is stored", func() bool { r = s.admin.get(s.path(name) + optIn); return r.code == http.StatusOK })
+	testkit.Until(s.t, name+" is stored", func() bool { r = s.admin.get(s.path(name) + optIn); return r.code == http.StatusOK })
 	return r.object()
 }
 
 func (s *scene) awaitGone(name string) {
 	s.t.Helper()
-	eventually(s.t, name+" is gone", func() bool { return s.admin.get(s.path(name)+optIn).code == http.StatusNotFound })
+	testkit.Until(s.t, name+" is gone", func() bool { return s.admin.get(s.path(name)+optIn).code == http.StatusNotFound })
 }
 
 func (s *scene) read(name string) *unstructured.Unstructured {
@@ -184,7 +185,7 @@ func (s *scene) read(name string) *unstructured.Unstructured {
 func (s *scene) state(name string) *initialization.State {
 	s.t.Helper()
 	state, err := initialization.Read(s.read(name))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return state
 }
 
@@ -197,11 +198,11 @@ func (s *scene) waitsFor(name string, want ...string) {
 		for _, step := range state.Pending {
 			got = append(got, step.Name)
 		}
-		equal(s.t, "the label", state.Head(), obj.GetLabels()[initialization.Label])
+		testkit.Equal(s.t, "the label", state.Head(), obj.GetLabels()[initialization.Label])
 	} else if annotation, found := obj.GetAnnotations()[initialization.Annotation]; found {
 		s.t.Errorf("a revealed object has the annotation %s", annotation)
 	}
-	equal(s.t, name+"'s pending steps", want, got)
+	testkit.Equal(s.t, name+"'s pending steps", want, got)
 	if managed := string(encode(s.t, obj.GetManagedFields())); strings.Contains(managed, "f:vestibule.dev") {
 		s.t.Errorf("a field manager owns our marks: %s", managed)
 	}
@@ -214,7 +215,7 @@ func (s *scene) finish(c client, name string, edits ...func(*unstructured.Unstru
 	for _, edit := range edits {
 		edit(obj)
 	}
-	must(s.t, initialization.Complete(obj, obj.GetLabels()[initialization.Label]))
+	testkit.Must(s.t, initialization.Complete(obj, obj.GetLabels()[initialization.Label]))
 	return c.put(s.path(name), obj)
 }
 

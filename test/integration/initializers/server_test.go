@@ -14,6 +14,7 @@ import (
 	featuregatetesting "k8s.io/component-base/featuregate/testing"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -29,22 +30,22 @@ func TestRestart(t *testing.T) {
 	s.finish(s.ivy, "named").want(http.StatusOK)
 	before := s.read("named")
 	child := s.alice.start(http.MethodPost, s.path(), jsonType, s.manifest("'', generateName: child-"))
-	eventually(t, "the child is stored", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 2 })
+	testkit.Until(t, "the child is stored", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 2 })
 	doomed.stage("doomed")
-	must(t, server.Stop())
-	equal(t, "whether client-go would retry", true, create.want(http.StatusGatewayTimeout, stepB).header.Get("Retry-After") != "")
+	testkit.Must(t, server.Stop())
+	create.want(http.StatusGatewayTimeout, stepB).because(initialization.CauseUninitialized)
 	child.want(http.StatusGatewayTimeout).because(initialization.CauseWithdrawn)
 
 	// With the plugin off, nothing new is gated, and what is pending is still guarded and still expires.
 	config.Args = []string{"--disable-admission-plugins=Initializers", "--pending-get-status=202", "--pending-observers=olga"}
 	s = s.on(vestibuletest.Start(t, config))
 	doomed.on(s.server).awaitGone("doomed")
-	eventually(t, "the child is gone", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 1 })
+	testkit.Until(t, "the child is gone", func() bool { return len(s.admin.get(s.path()+optIn).names()) == 1 })
 
-	equal(t, "the pending object", before, s.read("named"))
+	testkit.Equal(t, "the pending object", before, s.read("named"))
 	s.alice.get(s.path("named")).want(http.StatusAccepted, stepB)
-	equal(t, "the list", nil, s.alice.get(s.path()).names())
-	equal(t, "an observer's list", []string{"named"}, s.user("olga", "system:authenticated").get(s.path()).names())
+	testkit.Equal(t, "the list", nil, s.alice.get(s.path()).names())
+	testkit.Equal(t, "an observer's list", []string{"named"}, s.user("olga", "system:authenticated").get(s.path()).names())
 	s.alice.merge(s.path("named"), clearMarks).want(http.StatusForbidden)
 	s.finish(s.ivy, "named").want(http.StatusOK)
 	s.waitsFor("named")
@@ -61,7 +62,7 @@ func TestLimitsOfTheHold(t *testing.T) {
 	s := sceneIn(t, vestibuletest.Start(t, serverConfig("--max-held-creates=2", "--initializer-wait=2m")), "limits", configMaps, stepA)
 	first, second := s.hold("first"), s.hold("second")
 	refused := s.alice.post(s.path(), s.manifest("third")).want(http.StatusTooManyRequests, "--max-held-creates")
-	equal(t, "Retry-After", "1", refused.header.Get("Retry-After"))
+	testkit.Equal(t, "Retry-After", "1", refused.header.Get("Retry-After"))
 	s.admin.get(s.path("third") + optIn).want(http.StatusNotFound)
 	s.stage("not-held")
 
@@ -69,7 +70,7 @@ func TestLimitsOfTheHold(t *testing.T) {
 	first.want(http.StatusCreated)
 	// A create that fails gives its place back.
 	for range 3 {
-		eventually(t, "there is room", func() bool { return s.alice.post(s.path(), s.manifest("second")).code == http.StatusConflict })
+		testkit.Until(t, "there is room", func() bool { return s.alice.post(s.path(), s.manifest("second")).code == http.StatusConflict })
 	}
 	third := s.hold("third")
 	s.alice.delete(s.path()).want(http.StatusOK)
@@ -81,7 +82,7 @@ func TestConfigurationFiles(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	write := func(apiVersion, name string) {
-		must(t, os.WriteFile(filepath.Join(dir, "gate.yaml"), fmt.Appendf(nil, "\uFEFF# saved on Windows\r\n---\r\napiVersion: %s\r\nkind: InitializerConfiguration\r\n"+
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "gate.yaml"), fmt.Appendf(nil, "\uFEFF# saved on Windows\r\n---\r\napiVersion: %s\r\nkind: InitializerConfiguration\r\n"+
 			"metadata: {name: z}\r\ninitializers:\r\n- {name: %s, rules: [{apiGroups: ['*'], apiVersions: ['*'], resources: ['*']}]}\r\n", apiVersion, name), 0o600))
 	}
 	write("admissionregistration.k8s.io/v1alpha1", stepC)
@@ -93,7 +94,7 @@ func TestConfigurationFiles(t *testing.T) {
 	s.admin.delete(configurations + "/files").want(http.StatusOK)
 
 	write("vestibule.dev/v1alpha1", stepB)
-	eventually(t, "the file is reloaded", func() bool {
+	testkit.Until(t, "the file is reloaded", func() bool {
 		return strings.Contains(s.alice.post(s.path()+"?dryRun=All", s.manifest("two")).warnings(), stepB)
 	})
 
@@ -110,7 +111,7 @@ func TestDeletingADefinitionEndsItsHeldCreates(t *testing.T) {
 	create := s.hold("survivor")
 	s.admin.do(http.MethodPatch, definition, jsonPatch,
 		[]byte(`[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color","value":{"type":"string","default":"red"}}]`)).want(http.StatusOK)
-	eventually(t, "the new schema is served", func() bool {
+	testkit.Until(t, "the new schema is served", func() bool {
 		return strings.Contains(string(s.admin.get(s.path("survivor")+optIn).body), `"color":"red"`)
 	})
 	s.finish(s.ivy, "survivor").want(http.StatusOK)
@@ -119,7 +120,7 @@ func TestDeletingADefinitionEndsItsHeldCreates(t *testing.T) {
 	create = s.hold("doomed, finalizers: [example.com/never-told]")
 	s.admin.delete(definition).want(http.StatusOK)
 	create.want(http.StatusConflict).because(initialization.CauseDeleted)
-	eventually(t, "the definition is gone", func() bool { return s.admin.get(definition).code == http.StatusNotFound })
+	testkit.Until(t, "the definition is gone", func() bool { return s.admin.get(definition).code == http.StatusNotFound })
 }
 
 // This test is not parallel, since a feature gate is the whole process's.
@@ -129,5 +130,5 @@ func TestFailureIsInTheMediaTypeAskedFor(t *testing.T) {
 	s.alice.accept = runtime.ContentTypeCBOR
 	create := s.hold("one")
 	s.answer(s.ivy, "one", rejection("no")).want(http.StatusOK)
-	equal(t, "the content type", runtime.ContentTypeCBOR, create.want(http.StatusForbidden).header.Get("Content-Type"))
+	testkit.Equal(t, "the content type", runtime.ContentTypeCBOR, create.want(http.StatusForbidden).header.Get("Content-Type"))
 }

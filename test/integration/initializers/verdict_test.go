@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func rejection(message string) string {
@@ -47,9 +48,9 @@ func TestNothingBlocksARejection(t *testing.T) {
 			s.hook(h)
 			create := s.hold("one")
 			obj := s.read("one")
-			must(t, initialization.Reject(obj, stepA, errNever))
+			testkit.Must(t, initialization.Reject(obj, stepA, errNever))
 			s.ivy.put(s.path("one")+"?dryRun=All", obj).want(http.StatusOK)
-			equal(t, "the result after a dry run", nil, s.state("one").Result)
+			testkit.Equal(t, "the result after a dry run", nil, s.state("one").Result)
 
 			obj.SetLabels(map[string]string{"not a key": ""})
 			s.ivy.put(s.path("one"), obj).want(http.StatusOK)
@@ -66,7 +67,7 @@ func TestOnlySubjectsEditDuringTheirStep(t *testing.T) {
 		s.sam.merge(s.path("one", "status")+query, `{"status":{"replicas":3}}`).want(http.StatusForbidden, stepA)
 		s.sam.merge(s.path("one", "scale")+query, `{"spec":{"replicas":3}}`).want(http.StatusForbidden, stepA)
 	}
-	equal(t, "the object", before, s.read("one"))
+	testkit.Equal(t, "the object", before, s.read("one"))
 	s.ivy.merge(s.path("one", "scale"), `{"spec":{"replicas":3}}`).want(http.StatusOK)
 
 	// Once it has failed, others must be able to drop their finalizers.
@@ -88,7 +89,7 @@ func TestRejectionReadsAsARefusal(t *testing.T) {
 	} {
 		create := s.hold("one")
 		s.answer(s.ivy, "one", `{"token":"TOKEN","result":{`+result+`}}`).want(http.StatusOK)
-		equal(t, "the reason for "+result, metav1.StatusReasonForbidden, create.want(http.StatusForbidden).status().Reason)
+		testkit.Equal(t, "the reason for "+result, metav1.StatusReasonForbidden, create.want(http.StatusForbidden).status().Reason)
 	}
 }
 
@@ -97,7 +98,7 @@ func TestBrokenConditionDeletesNothing(t *testing.T) {
 	create := s.hold("one")
 	s.configure(s.namespace+"-broken", stepB+`, matchConditions: [{name: broken, expression: "object.spec.missing == 1"}]`)
 	s.finish(s.ivy, "one").want(http.StatusServiceUnavailable, stepB)
-	equal(t, "the result", nil, s.state("one").Result)
+	testkit.Equal(t, "the result", nil, s.state("one").Result)
 
 	s.admin.delete(configurations + "/" + s.namespace + "-broken").want(http.StatusOK)
 	s.finish(s.ivy, "one").want(http.StatusOK)
@@ -123,12 +124,12 @@ func TestRoomForTheStateIsKept(t *testing.T) {
 
 	full := s.manifest("full")
 	note(etcdLimit - 1500)(full)
-	equal(t, "the code", http.StatusRequestEntityTooLarge, s.alice.post(s.path()+optIn, full).code)
+	testkit.Equal(t, "the code", http.StatusRequestEntityTooLarge, s.alice.post(s.path()+optIn, full).code)
 
 	grown := s.stage("grown")
 	note(etcdLimit - 2000)(grown)
-	equal(t, "the code", http.StatusRequestEntityTooLarge, s.ivy.put(s.path("grown"), grown).code)
-	equal(t, "the code of the reveal, which needs no room", http.StatusOK, s.finish(s.ivy, "grown", note(etcdLimit-5000)).code)
+	testkit.Equal(t, "the code", http.StatusRequestEntityTooLarge, s.ivy.put(s.path("grown"), grown).code)
+	testkit.Equal(t, "the code of the reveal, which needs no room", http.StatusOK, s.finish(s.ivy, "grown", note(etcdLimit-5000)).code)
 }
 
 func TestWriteThatChangesNothingNeedsNoPermission(t *testing.T) {
@@ -141,7 +142,7 @@ func TestWriteThatChangesNothingNeedsNoPermission(t *testing.T) {
 		}})
 		s.alice.put(s.path("one"), before).want(http.StatusOK)
 		s.alice.merge(s.path("one"), `{}`).want(http.StatusOK)
-		equal(t, "the object", before, s.read("one"))
+		testkit.Equal(t, "the object", before, s.read("one"))
 	})
 }
 
@@ -152,5 +153,5 @@ func TestAddedStepHasThePolicyOfTheEntryThatMatches(t *testing.T) {
 	s.configure(s.namespace+"-1", added+", failurePolicy: Ignore, objectSelector: {matchLabels: {tier: test}}")
 	s.configure(s.namespace+"-2", added+", timeoutSeconds: 77, objectSelector: {matchLabels: {tier: production}}")
 	s.answer(s.ivy, "one", list(added)).want(http.StatusOK)
-	equal(t, "the step", initialization.Step{Name: added, TimeoutSeconds: 77, FailurePolicy: "Fail"}, s.state("one").Pending[0])
+	testkit.Equal(t, "the step", initialization.Step{Name: added, TimeoutSeconds: 77, FailurePolicy: "Fail"}, s.state("one").Pending[0])
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const clearMarks = `{"metadata":{"labels":null,"annotations":null}}`
@@ -28,7 +29,7 @@ func TestWriteNeedsPermission(t *testing.T) {
 		s.alice.merge(s.path("one", "scale")+query, `{"spec":{"replicas":3}}`).want(http.StatusForbidden, stepA)
 	}
 	s.answer(s.alice, "one", list()).want(http.StatusForbidden, stepA)
-	equal(t, "the object", before, s.read("one"))
+	testkit.Equal(t, "the object", before, s.read("one"))
 
 	s.ivy.merge(s.path("one", "scale"), `{"spec":{"replicas":3}}`).want(http.StatusOK)
 	s.waitsFor("one", stepA)
@@ -48,7 +49,7 @@ func TestOnlyAnAnswerChangesTheState(t *testing.T) {
 		s.answer(s.admin, "one", `{"pending":[{"name":"a.example.com","timeoutSeconds":9,"failurePolicy":"Ignore"},{"name":"b.example.com"}],`+
 			`"deadline":"2099-01-01T00:00:00Z","creator":{"username":"root"},"done":[{"name":"c.example.com"}],"expired":true,"explicit":7}`).want(http.StatusOK)
 
-		equal(t, "the state", before, s.state("one"))
+		testkit.Equal(t, "the state", before, s.state("one"))
 		s.waitsFor("one", stepA, stepB)
 	})
 }
@@ -105,7 +106,7 @@ func TestChangesOfTheList(t *testing.T) {
 
 	s.answer(s.ivy, "one", list(added, stepB)).want(http.StatusOK)
 	s.waitsFor("one", added, stepB)
-	equal(t, "the added step's timeout", 77, s.state("one").Pending[0].TimeoutSeconds)
+	testkit.Equal(t, "the added step's timeout", 77, s.state("one").Pending[0].TimeoutSeconds)
 	s.answer(s.ivy, "one", list(added, stepB, stepA)).want(422, "has finished")
 }
 
@@ -163,7 +164,7 @@ func TestProgressMessage(t *testing.T) {
 	s.answer(s.ivy, "one", `{"message":"layer 2\u001b[31m of 5"}`).want(http.StatusOK)
 	s.alice.get(s.path("one")).want(http.StatusTooEarly, "layer 2 [31m of 5")
 	s.finish(s.ivy, "one").want(http.StatusOK)
-	equal(t, "the next step's message", "", s.state("one").Message)
+	testkit.Equal(t, "the next step's message", "", s.state("one").Message)
 }
 
 func TestNothingIsHiddenAgain(t *testing.T) {
@@ -177,7 +178,7 @@ func TestNothingIsHiddenAgain(t *testing.T) {
 			}
 		}
 		s.waitsFor("one")
-		equal(t, "the list", []string{"one"}, s.alice.get(s.path()).names())
+		testkit.Equal(t, "the list", []string{"one"}, s.alice.get(s.path()).names())
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 )
 
@@ -50,11 +51,11 @@ func TestDenyEscalatingExec(t *testing.T) {
 			return string(body), result.Error()
 		}
 		body, err := connect(plain.GetName())
-		must(t, err)
-		must(t, differs("connected", body))
+		testkit.Must(t, err)
+		testkit.Must(t, differs("connected", body))
 		_, err = connect(hostPID.GetName())
-		must(t, forbidden(err, "spec.template.spec.hostPID: cannot "+subresource))
+		testkit.Must(t, forbidden(err, "spec.template.spec.hostPID: cannot "+subresource))
 		_, err = connect("missing")
-		must(t, forbidden(err, "cannot read the pod"))
+		testkit.Must(t, forbidden(err, "cannot read the pod"))
 	}
 }

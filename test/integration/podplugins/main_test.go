@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -18,12 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -100,7 +99,7 @@ func (c *tenant) create(text string) (*unstructured.Unstructured, error) {
 func (c *tenant) add(text string) *unstructured.Unstructured {
 	c.t.Helper()
 	obj, err := c.create(text)
-	must(c.t, err)
+	testkit.Must(c.t, err)
 	return obj
 }
 
@@ -118,14 +117,14 @@ const app = `containers: [{name: app, image: "app:1"}]`
 
 func typed(t *testing.T, obj *unstructured.Unstructured) *samplev1.Workload {
 	w := &samplev1.Workload{}
-	must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, w))
+	testkit.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, w))
 	return w
 }
 
 // admits creates workloads until the part of one that pick returns is as wanted: a cache may be behind.
 func admits[T any](c *tenant, text string, pick func(*corev1.PodSpec) T, want string) {
 	c.t.Helper()
-	eventually(c.t, func() error {
+	testkit.Eventually(c.t, func() error {
 		obj, err := c.create(text)
 		if err != nil {
 			return err
@@ -136,7 +135,7 @@ func admits[T any](c *tenant, text string, pick func(*corev1.PodSpec) T, want st
 
 func (c *tenant) refuses(text, message string) {
 	c.t.Helper()
-	eventually(c.t, func() error {
+	testkit.Eventually(c.t, func() error {
 		_, err := c.create(text)
 		return forbidden(err, message)
 	})
@@ -156,34 +155,17 @@ func differs[T any](want, got T) error {
 	return nil
 }
 
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	must(t, last)
-}
-
 func decode[T any](t *testing.T, text string) *T {
 	t.Helper()
 	value := new(T)
-	must(t, manifest.Decode(strings.NewReader(text), value))
+	testkit.Must(t, manifest.Decode(strings.NewReader(text), value))
 	return value
 }
 
 func writeFile(t *testing.T, text string) string {
 	name := filepath.Join(t.TempDir(), "config.yaml")
-	must(t, os.WriteFile(name, []byte(text), 0o600))
+	testkit.Must(t, os.WriteFile(name, []byte(text), 0o600))
 	return name
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // addForTest adds an object that affects other tenants, until the test ends.
@@ -192,7 +174,7 @@ func (c *tenant) addForTest(text string) *unstructured.Unstructured {
 	obj := c.add(text)
 	resource, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
 	c.t.Cleanup(func() {
-		must(c.t, c.client.Resource(resource).Delete(context.Background(), obj.GetName(), metav1.DeleteOptions{}))
+		testkit.Must(c.t, c.client.Resource(resource).Delete(context.Background(), obj.GetName(), metav1.DeleteOptions{}))
 	})
 	return obj
 }

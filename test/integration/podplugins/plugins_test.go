@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func pullPolicy(pod *corev1.PodSpec) corev1.PullPolicy          { return pod.Containers[0].ImagePullPolicy }
@@ -51,7 +53,7 @@ func TestLimitRanger(t *testing.T) {
 	c.add(limitRange(`{type: Container, max: {cpu: 2}, defaultRequest: {cpu: 1}}`))
 	// With no wait: a range binds from its creation.
 	got := resources(&typed(t, c.add(workload(app))).Spec.Template.Spec)
-	must(t, differs(*decode[corev1.ResourceRequirements](t, `{requests: {cpu: 1}, limits: {cpu: 2}}`), got))
+	testkit.Must(t, differs(*decode[corev1.ResourceRequirements](t, `{requests: {cpu: 1}, limits: {cpu: 2}}`), got))
 	c.refuses(workload(`containers: [{name: app, image: app, resources: {limits: {cpu: 3}}}]`), "spec.template.spec.containers[0].resources.limits[cpu]")
 
 	c.add(limitRange(`{type: Container, max: {memory: 1Gi}}`))
@@ -76,12 +78,12 @@ func TestPodPreset(t *testing.T) {
 
 	t.Log("A conflict in one of two containers changes neither.")
 	pod := typed(t, c.add(workload(`containers: [{name: a, image: a}, {name: b, image: b, env: [{name: PORT, value: "81"}]}]`))).Spec.Template.Spec
-	must(t, differs([][]corev1.EnvVar{nil, {{Name: "PORT", Value: "81"}}}, [][]corev1.EnvVar{pod.Containers[0].Env, pod.Containers[1].Env}))
-	must(t, c.warned(`no preset was applied: spec.template.spec.containers[1].env: "PORT"`))
+	testkit.Must(t, differs([][]corev1.EnvVar{nil, {{Name: "PORT", Value: "81"}}}, [][]corev1.EnvVar{pod.Containers[0].Env, pod.Containers[1].Env}))
+	testkit.Must(t, c.warned(`no preset was applied: spec.template.spec.containers[1].env: "PORT"`))
 
 	t.Log("A malformed preset is named, and the others still apply.")
 	bad := c.add(preset(`volumes: [{name: v, emptyDir: 3}]`))
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		got := env(&typed(t, c.add(workload(app))).Spec.Template.Spec)
 		return errors.Join(c.warned(`preset "`+bad.GetName()+`" is malformed`), differs([]corev1.EnvVar{{Name: "PORT", Value: "80"}}, got))
 	})
@@ -95,7 +97,7 @@ func TestDefaultStorageClass(t *testing.T) {
 	}
 	const stateful = `{apiVersion: sample.vestibule.dev/v1, kind: Workload, spec: {volumeClaimTemplates: [{metadata: {name: data}}], template: {spec: {` + app + `}}}}`
 	first := c.addForTest(class("first"))
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		obj, err := c.create(stateful)
 		if err != nil {
 			return err
@@ -110,8 +112,8 @@ func TestCustomResourceDeclaredInTheFile(t *testing.T) {
 	c := newTenant(t, shared, "")
 	task := func(pod string) string { return `{apiVersion: example.com/v1, kind: Task, spec: {pod: {` + pod + `}}}` }
 	containers, _, err := unstructured.NestedSlice(c.add(task(`containers: [{name: a, novel: 1}]`)).Object, "spec", "pod", "containers")
-	must(t, err)
-	must(t, differs([]any{map[string]any{"name": "a", "novel": int64(1), "imagePullPolicy": "Always"}}, containers))
+	testkit.Must(t, err)
+	testkit.Must(t, differs([]any{map[string]any{"name": "a", "novel": int64(1), "imagePullPolicy": "Always"}}, containers))
 
 	c.refuses(task(`securityContext: {fsGroup: 1}`), "spec.pod.securityContext.fsGroup")
 	if _, err := c.create(task(`containers: none`)); !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), "spec.pod") {

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/vestibuletest"
@@ -59,11 +60,11 @@ plugins: [{name: InitialResources, configuration: {timeout: 8s, prometheus: {url
 			}
 		}
 	}
-	must(t, differs(0, len(c.warnings)))
+	testkit.Must(t, differs(0, len(c.warnings)))
 
-	must(t, prometheus.Kill())
-	must(t, differs(0, len(requests("example.com/batch:2"))))
-	must(t, c.warned("InitialResources: some requests were not estimated"))
+	testkit.Must(t, prometheus.Kill())
+	testkit.Must(t, differs(0, len(requests("example.com/batch:2"))))
+	testkit.Must(t, c.warned("InitialResources: some requests were not estimated"))
 }
 
 type prometheus struct {
@@ -78,7 +79,7 @@ func startPrometheus(t *testing.T) *prometheus {
 	program, err := cluster.Find("prometheus")
 	cluster.Check(t, err)
 	port, err := cluster.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	dir, address := t.TempDir(), fmt.Sprintf("127.0.0.1:%d", port)
 	p := &prometheus{t: t, url: "http://" + address}
 	p.Process = cluster.Process{
@@ -91,8 +92,8 @@ func startPrometheus(t *testing.T) *prometheus {
 		Log:   filepath.Join(dir, "log"),
 		Ready: func(ctx context.Context) error { return p.call(ctx, http.MethodGet, "/-/ready", nil) },
 	}
-	must(t, p.Start(t.Context()))
-	t.Cleanup(func() { must(t, p.Kill()) })
+	testkit.Must(t, p.Start(t.Context()))
+	t.Cleanup(func() { testkit.Must(t, p.Kill()) })
 	return p
 }
 
@@ -131,7 +132,7 @@ func (p *prometheus) write() {
 	request := p.request
 	// Remote write wants Snappy, which allows one literal with a four-byte length and no compression.
 	header := binary.LittleEndian.AppendUint32(append(binary.AppendUvarint(nil, uint64(len(request))), 63<<2), uint32(len(request)-1))
-	must(p.t, p.call(p.t.Context(), http.MethodPost, "/api/v1/write", append(header, request...)))
+	testkit.Must(p.t, p.call(p.t.Context(), http.MethodPost, "/api/v1/write", append(header, request...)))
 }
 
 func (p *prometheus) call(ctx context.Context, method, path string, body []byte) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
@@ -41,17 +42,17 @@ func TestEnablingPluginsLeavesOlderObjectsEditable(t *testing.T) {
 		"AlwaysPullImages", "DefaultTolerationSeconds", "LimitPodHardAntiAffinityTopology", "LimitRanger",
 		"PodTolerationRestriction", "PodPreset", "SecurityContextDeny", "DefaultStorageClass",
 	}
-	must(t, server.Restart())
+	testkit.Must(t, server.Restart())
 	c.refuses(offender, "SecurityContextDeny")
 
 	patch := func(text string) *samplev1.Workload {
 		obj, err := c.workloads().Patch(t.Context(), old.GetName(), types.MergePatchType, []byte(text), metav1.PatchOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		return typed(t, obj)
 	}
-	must(t, differs(typed(t, old).Spec, patch(`{"metadata": {"labels": {"a": "b"}}}`).Spec))
-	must(t, differs(typed(t, old).Spec.Template, patch(`{"spec": {"replicas": 3}}`).Spec.Template))
-	must(t, differs("h", patch(`{"spec": {"template": {"spec": {"hostname": "h"}}}}`).Spec.Template.Spec.Hostname))
+	testkit.Must(t, differs(typed(t, old).Spec, patch(`{"metadata": {"labels": {"a": "b"}}}`).Spec))
+	testkit.Must(t, differs(typed(t, old).Spec.Template, patch(`{"spec": {"replicas": 3}}`).Spec.Template))
+	testkit.Must(t, differs("h", patch(`{"spec": {"template": {"spec": {"hostname": "h"}}}}`).Spec.Template.Spec.Hostname))
 }
 
 // withDefaults returns a tenant whose containers get limits and a variable.
@@ -80,7 +81,7 @@ func (c *tenant) rules(more string) string {
 func TestContainerAddedByAWebhook(t *testing.T) {
 	c, handler := withDefaults(t), &admit.Handler{}
 	resource := admit.Resource{Group: workloads.Group, Version: "v1", Names: []string{"workloads"}}
-	must(t, handler.Add("sidecar.example.com", admit.Mutate(resource, func(_ context.Context, _ *admit.Request, w, _ *samplev1.Workload) error {
+	testkit.Must(t, handler.Add("sidecar.example.com", admit.Mutate(resource, func(_ context.Context, _ *admit.Request, w, _ *samplev1.Workload) error {
 		if pod := &w.Spec.Template.Spec; !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == "sidecar" }) {
 			pod.Containers = append(pod.Containers, corev1.Container{Name: "sidecar", Image: "sidecar:1"})
 		}
@@ -92,7 +93,7 @@ func TestContainerAddedByAWebhook(t *testing.T) {
 	c.addForTest(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: sidecar},
   webhooks: [{name: sidecar.example.com, sideEffects: None, admissionReviewVersions: [v1], %s,
     clientConfig: {url: "%s/mutate/sidecar.example.com", caBundle: %q}}]}`, c.rules("operations: [CREATE], "), webhook.URL, ca))
-	eventually(t, func() error { return sidecarIsDefaulted(t, c.add(workload(app))) })
+	testkit.Eventually(t, func() error { return sidecarIsDefaulted(t, c.add(workload(app))) })
 }
 
 func TestContainerAddedByAnInitializer(t *testing.T) {
@@ -110,7 +111,7 @@ func TestContainerAddedByAnInitializer(t *testing.T) {
 	}()
 
 	var pending *unstructured.Unstructured
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		list, err := c.workloads().List(t.Context(), metav1.ListOptions{LabelSelector: initialization.Label})
 		if err != nil {
 			return err
@@ -122,13 +123,13 @@ func TestContainerAddedByAnInitializer(t *testing.T) {
 	})
 	at := []string{"spec", "template", "spec", "containers"}
 	containers, _, err := unstructured.NestedSlice(pending.Object, at...)
-	must(t, err)
-	must(t, unstructured.SetNestedSlice(pending.Object, append(containers, map[string]any{"name": "sidecar", "image": "sidecar:1"}), at...))
-	must(t, initialization.Complete(pending, "sidecar.example.com"))
+	testkit.Must(t, err)
+	testkit.Must(t, unstructured.SetNestedSlice(pending.Object, append(containers, map[string]any{"name": "sidecar", "image": "sidecar:1"}), at...))
+	testkit.Must(t, initialization.Complete(pending, "sidecar.example.com"))
 	_, err = c.workloads().Update(t.Context(), pending, metav1.UpdateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 
 	revealed := <-created
-	must(t, revealed.err)
-	must(t, sidecarIsDefaulted(t, revealed.obj))
+	testkit.Must(t, revealed.err)
+	testkit.Must(t, sidecarIsDefaulted(t, revealed.obj))
 }

@@ -3,10 +3,8 @@ package policies_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -20,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -36,10 +34,7 @@ spec:
   versions:
   - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
 
-var (
-	server     *vestibuletest.Server
-	eventually = hosttest.Eventually
-)
+var server *vestibuletest.Server
 
 func TestMain(m *testing.M) {
 	var err error
@@ -60,16 +55,16 @@ func TestMain(m *testing.M) {
 func install(t *testing.T, format string, args ...any) (remove func()) {
 	t.Helper()
 	obj := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal(fmt.Appendf(nil, format, args...), obj))
+	testkit.Must(t, yaml.Unmarshal(fmt.Appendf(nil, format, args...), obj))
 	resource, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
 	client := dynamic.NewForConfigOrDie(server.Admin()).Resource(resource).Namespace(obj.GetNamespace())
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		_, err := client.Create(t.Context(), obj, metav1.CreateOptions{})
 		return err
 	})
 	remove = func() {
 		if err := client.Delete(context.WithoutCancel(t.Context()), obj.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	}
 	t.Cleanup(remove)
@@ -131,7 +126,7 @@ func (p policy) uses(t *testing.T, name string) func() error {
 	return func() error {
 		got, err := p.try(t, name)
 		if !p.mutating {
-			return refusal(err, 422, "the name is banned")
+			return testkit.Refusal(err, 422, "the name is banned")
 		}
 		if err == nil && got.Labels["name"] != name {
 			return fmt.Errorf("the labels are %v, want the name %s", got.Labels, name)
@@ -143,26 +138,11 @@ func (p policy) uses(t *testing.T, name string) func() error {
 func (p policy) refuses(t *testing.T, code int32, text string) func() error {
 	return func() error {
 		_, err := p.try(t, "any")
-		return refusal(err, code, text)
+		return testkit.Refusal(err, code, text)
 	}
 }
 
 // configMaps sees pending objects, and its creates return at once.
 func configMaps() corev1client.ConfigMapInterface {
 	return corev1client.NewForConfigOrDie(initialization.OptIn(server.Admin())).ConfigMaps(metav1.NamespaceDefault)
-}
-
-func refusal(err error, code int32, text string) error {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) || status.Status().Code != code || !strings.Contains(err.Error(), text) {
-		return fmt.Errorf("got error %w, want a %d with %q", err, code, text)
-	}
-	return nil
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

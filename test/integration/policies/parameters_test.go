@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestPoliciesWorkOnceReady(t *testing.T) {
@@ -26,13 +27,13 @@ func TestPoliciesWorkOnceReady(t *testing.T) {
 	misspelt.install(t)
 	misspelt.bind(t)
 
-	must(t, server.Restart())
+	testkit.Must(t, server.Restart())
 	for _, p := range policies {
 		if err := p.uses(t, "root")(); err != nil {
 			t.Errorf("%s: %v", p.name, err)
 		}
 	}
-	must(t, misspelt.refuses(t, http.StatusServiceUnavailable, "does not serve the kind Bam")())
+	testkit.Must(t, misspelt.refuses(t, http.StatusServiceUnavailable, "does not serve the kind Bam")())
 }
 
 func TestPolicyWithoutItsKindDeletesNothing(t *testing.T) {
@@ -41,26 +42,26 @@ func TestPolicyWithoutItsKindDeletesNothing(t *testing.T) {
 	install(t, `{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: early}, initializers: [
   {name: %s, timeoutSeconds: 600, objectSelector: {matchLabels: {policy: early}}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`, step)
 	pending, err := configMaps().Create(t.Context(), p.subject("waiting"), metav1.CreateOptions{})
-	must(t, err)
-	must(t, initialization.Complete(pending, step))
+	testkit.Must(t, err)
+	testkit.Must(t, initialization.Complete(pending, step))
 
 	p.install(t)
 	p.bind(t)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if _, err := p.try(t, "any"); err == nil {
 			return errors.New("the policy is not in force")
 		}
 		return nil
 	})
 	_, err = configMaps().Update(t.Context(), pending, metav1.UpdateOptions{})
-	must(t, refusal(err, http.StatusServiceUnavailable, "does not serve the kind Veto"))
+	testkit.Must(t, testkit.Refusal(err, http.StatusServiceUnavailable, "does not serve the kind Veto"))
 
 	install(t, definition, "Veto", "vetos")
-	eventually(t, p.refuses(t, http.StatusUnprocessableEntity, "no params found"))
+	testkit.Eventually(t, p.refuses(t, http.StatusUnprocessableEntity, "no params found"))
 	p.setParameters(t, "root")
-	eventually(t, p.uses(t, "root"))
+	testkit.Eventually(t, p.uses(t, "root"))
 	revealed, err := configMaps().Update(t.Context(), pending, metav1.UpdateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	if initialization.IsPending(revealed) {
 		t.Error("the object is still pending")
 	}
@@ -75,23 +76,23 @@ func TestParametersChangeAfterRebinding(t *testing.T) {
 			p.setParameters(t, "old")
 			p.install(t)
 			unbind := p.bind(t)
-			eventually(t, p.uses(t, "old"))
+			testkit.Eventually(t, p.uses(t, "old"))
 			unbind()
-			eventually(t, func() error {
+			testkit.Eventually(t, func() error {
 				if got, err := p.try(t, "old"); err != nil || got.Labels["name"] != "" {
 					return fmt.Errorf("the policy is still in force: %v, %w", got.Labels, err)
 				}
 				return nil
 			})
 			p.bind(t)
-			eventually(t, p.uses(t, "old"))
+			testkit.Eventually(t, p.uses(t, "old"))
 
 			parameters, err := configMaps().Get(t.Context(), p.name, metav1.GetOptions{})
-			must(t, err)
+			testkit.Must(t, err)
 			parameters.Data["name"] = "new"
 			_, err = configMaps().Update(t.Context(), parameters, metav1.UpdateOptions{})
-			must(t, err)
-			eventually(t, p.uses(t, "new"))
+			testkit.Must(t, err)
+			testkit.Eventually(t, p.uses(t, "new"))
 		})
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -68,10 +70,10 @@ func TestImpersonation(t *testing.T) {
 	config.Impersonate = rest.ImpersonationConfig{UserName: "carol"}
 	bobAsCarol := withToken(config, "bob-token")
 	_, err := whoami(t, bobAsCarol)
-	must(t, refused(err, 403, `User "bob" cannot impersonate`))
+	testkit.Must(t, testkit.Refusal(err, 403, `User "bob" cannot impersonate`))
 
 	grant(t, "", "bob", `{verbs: [impersonate], apiGroups: [""], resources: [users], resourceNames: [carol]}`)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		got, err := whoami(t, bobAsCarol)
 		if diff := cmp.Diff(authenticationv1.UserInfo{Username: "carol", Groups: []string{"system:authenticated"}}, got); diff != "" {
 			return fmt.Errorf("%w (-want +got):\n%s", err, diff)
@@ -84,7 +86,7 @@ func TestRulesMatch(t *testing.T) {
 	ns := admin.newNamespace(t)
 	grant(t, ns, "dana", `{verbs: [get], apiGroups: [""], resources: [configmaps], resourceNames: [one]},
  {verbs: [update], apiGroups: ["*"], resources: ["*/status"]}, {verbs: ["*"], apiGroups: [example.com], resources: [widgets]}`)
-	eventually(t, func() error { return newClient(shared.User("dana")).try(t, widget(ns, "granted")) })
+	testkit.Eventually(t, func() error { return newClient(shared.User("dana")).try(t, widget(ns, "granted")) })
 	type request = authorizationv1.ResourceAttributes
 	for attributes, want := range map[request]bool{
 		{Namespace: ns, Verb: "get", Resource: "configmaps", Name: "one"}:                         true,
@@ -102,7 +104,7 @@ func TestRulesMatch(t *testing.T) {
 		review, err := admin.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: "dana", ResourceAttributes: &attributes},
 		}, metav1.CreateOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		if got := review.Status.Allowed; got != want {
 			t.Errorf("%+v: allowed is %v, want %v", attributes, got, want)
 		}
@@ -114,40 +116,40 @@ func TestEscalationIsRefused(t *testing.T) {
 	install(t, role(ns, "writer", writeConfigMaps))
 	grant(t, "", "erin", manageRBAC+","+readConfigMaps)
 	erin := newClient(shared.User("erin"))
-	eventually(t, func() error { return erin.try(t, role(ns, "reader", readConfigMaps)) })
+	testkit.Eventually(t, func() error { return erin.try(t, role(ns, "reader", readConfigMaps)) })
 	reader := erin.mustCreate(t, role(ns, "reader", readConfigMaps))
-	eventually(t, func() error { return erin.try(t, binding(ns, "frank", "Role", "reader")) })
+	testkit.Eventually(t, func() error { return erin.try(t, binding(ns, "frank", "Role", "reader")) })
 
 	const notHeld = `not currently held: create configmaps in API group ""`
-	must(t, refused(erin.try(t, role(ns, "more", writeConfigMaps)), 403, notHeld))
-	must(t, refused(erin.try(t, role("", "more", writeConfigMaps)), 403, notHeld))
-	must(t, refused(erin.try(t, binding(ns, "erin", "Role", "writer")), 403, notHeld))
-	must(t, refused(erin.try(t, binding("", "erin", "ClusterRole", "cluster-admin")), 403, "not currently held"))
-	must(t, refused(erin.try(t, binding(ns, "erin", "Role", "yet-to-come")), 403, "takes the verb bind"))
-	must(t, refused(erin.try(t, object(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gather},
+	testkit.Must(t, testkit.Refusal(erin.try(t, role(ns, "more", writeConfigMaps)), 403, notHeld))
+	testkit.Must(t, testkit.Refusal(erin.try(t, role("", "more", writeConfigMaps)), 403, notHeld))
+	testkit.Must(t, testkit.Refusal(erin.try(t, binding(ns, "erin", "Role", "writer")), 403, notHeld))
+	testkit.Must(t, testkit.Refusal(erin.try(t, binding("", "erin", "ClusterRole", "cluster-admin")), 403, "not currently held"))
+	testkit.Must(t, testkit.Refusal(erin.try(t, binding(ns, "erin", "Role", "yet-to-come")), 403, "takes the verb bind"))
+	testkit.Must(t, testkit.Refusal(erin.try(t, object(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gather},
  aggregationRule: {clusterRoleSelectors: [{}]}}`)), 403, "not currently held"))
 	_, err := erin.resource(reader).Patch(t.Context(), "reader", types.JSONPatchType, []byte(`[{"op": "add", "path": "/rules/0/verbs/-", "value": "create"}]`), metav1.PatchOptions{})
-	must(t, refused(err, 403, notHeld))
+	testkit.Must(t, testkit.Refusal(err, 403, notHeld))
 	_, err = erin.resource(reader).Apply(t.Context(), "applied", role(ns, "applied", writeConfigMaps), metav1.ApplyOptions{FieldManager: "test"})
-	must(t, refused(err, 403, notHeld))
+	testkit.Must(t, testkit.Refusal(err, 403, notHeld))
 
 	grant(t, ns, "erin", `{verbs: [escalate, bind], apiGroups: [rbac.authorization.k8s.io], resources: [roles]}`)
-	eventually(t, func() error { return erin.try(t, role(ns, "more", writeConfigMaps)) })
-	must(t, erin.try(t, binding(ns, "erin", "Role", "writer")))
-	must(t, refused(erin.try(t, role("", "more", writeConfigMaps)), 403, notHeld))
+	testkit.Eventually(t, func() error { return erin.try(t, role(ns, "more", writeConfigMaps)) })
+	testkit.Must(t, erin.try(t, binding(ns, "erin", "Role", "writer")))
+	testkit.Must(t, testkit.Refusal(erin.try(t, role("", "more", writeConfigMaps)), 403, notHeld))
 }
 
 func TestClusterRolesAggregate(t *testing.T) {
 	ns := admin.newNamespace(t)
 	install(t, binding(ns, "gail", "ClusterRole", "admin"))
 	gail := newClient(shared.User("gail"))
-	eventually(t, func() error { return gail.try(t, configMap(ns, "a")) })
-	must(t, refused(gail.try(t, widget(ns, "a")), 403, "cannot create"))
+	testkit.Eventually(t, func() error { return gail.try(t, configMap(ns, "a")) })
+	testkit.Must(t, testkit.Refusal(gail.try(t, widget(ns, "a")), 403, "cannot create"))
 
 	widgets := role("", "edit-widgets", `{verbs: [create], apiGroups: [example.com], resources: [widgets]}`)
 	widgets.SetLabels(map[string]string{"rbac.authorization.k8s.io/aggregate-to-edit": "true"})
 	install(t, widgets)
-	eventually(t, func() error { return gail.try(t, widget(ns, "a")) })
-	must(t, admin.resource(widgets).Delete(t.Context(), widgets.GetName(), metav1.DeleteOptions{}))
-	eventually(t, func() error { return refused(gail.try(t, widget(ns, "a")), 403, "cannot create") })
+	testkit.Eventually(t, func() error { return gail.try(t, widget(ns, "a")) })
+	testkit.Must(t, admin.resource(widgets).Delete(t.Context(), widgets.GetName(), metav1.DeleteOptions{}))
+	testkit.Eventually(t, func() error { return testkit.Refusal(gail.try(t, widget(ns, "a")), 403, "cannot create") })
 }

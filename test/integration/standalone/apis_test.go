@@ -13,30 +13,31 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // TestTypedClient shows that the Go types and their CRDs have the same fields.
 func TestTypedClient(t *testing.T) {
 	scheme := runtime.NewScheme()
-	must(t, v1alpha1.AddToScheme(scheme))
+	testkit.Must(t, v1alpha1.AddToScheme(scheme))
 	config := shared.Admin()
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	typed, err := rest.RESTClientFor(config)
-	must(t, err)
+	testkit.Must(t, err)
 	createAndList := func(resource, namespace string, obj, list runtime.Object) {
 		t.Helper()
-		must(t, typed.Post().NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param("fieldValidation", metav1.FieldValidationStrict).Body(obj).Do(t.Context()).Error())
-		must(t, typed.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param("fieldSelector", "metadata.name=typed").Do(t.Context()).Into(list))
+		testkit.Must(t, typed.Post().NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param("fieldValidation", metav1.FieldValidationStrict).Body(obj).Do(t.Context()).Error())
+		testkit.Must(t, typed.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param("fieldSelector", "metadata.name=typed").Do(t.Context()).Into(list))
 	}
 
 	everyField, err := os.ReadFile("../../../configuration/testdata/v1alpha1.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	configuration, configurations := &v1alpha1.InitializerConfiguration{}, &v1alpha1.InitializerConfigurationList{}
-	must(t, yaml.UnmarshalStrict(everyField, configuration))
+	testkit.Must(t, yaml.UnmarshalStrict(everyField, configuration))
 	configuration.Name, configuration.Initializers[0].Rules[0].APIGroups = "typed", []string{"unserved.example.com"}
 	createAndList(v1alpha1.InitializerConfigurations.Resource, "", configuration, configurations)
-	must(t, typed.Delete().Resource(v1alpha1.InitializerConfigurations.Resource).Name("typed").Do(t.Context()).Error())
+	testkit.Must(t, typed.Delete().Resource(v1alpha1.InitializerConfigurations.Resource).Name("typed").Do(t.Context()).Error())
 	if diff := cmp.Diff(configuration.Initializers, configurations.Items[0].Initializers); diff != "" {
 		t.Errorf("the configuration (-sent +listed):\n%s", diff)
 	}

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -20,22 +21,22 @@ import (
 func TestCutStartIsFinished(t *testing.T) {
 	t.Parallel()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(t.TempDir(), "etcd"))
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, etcd.Close()) })
 	store, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL()}, Logger: zap.NewNop()})
-	must(t, err)
+	testkit.Must(t, err)
 	defer store.Close()
 	under := func(prefix string) []string {
 		return []string{"--etcd-servers=" + etcd.URL(), "--etcd-prefix=" + prefix}
 	}
 
 	const whole, end = "/whole", "/whole/end"
-	must(t, vestibuletest.Start(t, vestibuletest.Config{Args: under(whole), CRDs: os.DirFS("testdata/crds")}).Stop())
+	testkit.Must(t, vestibuletest.Start(t, vestibuletest.Config{Args: under(whole), CRDs: os.DirFS("testdata/crds")}).Stop())
 	_, err = store.Put(t.Context(), end, "")
-	must(t, err)
+	testkit.Must(t, err)
 	var writes []*clientv3.Event
 	for response := range store.Watch(t.Context(), whole, clientv3.WithPrefix(), clientv3.WithRev(1)) {
-		must(t, response.Err())
+		testkit.Must(t, response.Err())
 		if writes = append(writes, response.Events...); string(writes[len(writes)-1].Kv.Key) == end {
 			break
 		}
@@ -58,13 +59,13 @@ func TestCutStartIsFinished(t *testing.T) {
 			prefix := fmt.Sprint("/cut", i)
 			for _, write := range writes[:i+1] {
 				_, err := store.Put(t.Context(), prefix+strings.TrimPrefix(string(write.Kv.Key), whole), string(write.Kv.Value))
-				must(t, err)
+				testkit.Must(t, err)
 			}
 			// This start is not given the CRD of widgets, which is thus like one that a client created.
 			c := newClient(vestibuletest.Start(t, vestibuletest.Config{Args: under(prefix)}).Admin())
-			must(t, c.try(t, configMap("default", "a")))
+			testkit.Must(t, c.try(t, configMap("default", "a")))
 			if isWidgets {
-				eventually(t, func() error {
+				testkit.Eventually(t, func() error {
 					return c.RESTClient().Get().AbsPath("/apis/example.com/v1").Do(t.Context()).Error()
 				})
 			}
@@ -78,7 +79,7 @@ func TestCutStartIsFinished(t *testing.T) {
 func TestStartAfterConflictingNamesAreMended(t *testing.T) {
 	t.Parallel()
 	widgets, err := os.ReadFile("testdata/crds/widgets.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	gadgets := bytes.ReplaceAll(widgets, []byte("widgets"), []byte("gadgets"))
 	files := fstest.MapFS{"widgets.yaml": {Data: widgets}}
 	config := vestibuletest.Config{DataDir: t.TempDir(), CRDs: files}
@@ -89,5 +90,5 @@ func TestStartAfterConflictingNamesAreMended(t *testing.T) {
 		t.Fatalf("with two CRDs of one kind, got %v", err)
 	}
 	files["gadgets.yaml"].Data = bytes.ReplaceAll(gadgets, []byte("Widget"), []byte("Gadget"))
-	must(t, s.Restart())
+	testkit.Must(t, s.Restart())
 }

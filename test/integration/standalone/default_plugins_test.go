@@ -9,6 +9,7 @@ import (
 
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -17,11 +18,11 @@ func TestWhatTheServerStoresTakesEffectWithoutFlags(t *testing.T) {
 	c := newClient(vestibuletest.Start(t, vestibuletest.Config{APIs: []standalone.API{sample.API()}, Admission: sample.ConfigureAdmission}).Admin())
 	admitted := func(t *testing.T, obj *unstructured.Unstructured, holds func(samplev1.WorkloadSpec) bool) {
 		t.Helper()
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			created, err := c.create(t, obj, "All")
-			must(t, err)
+			testkit.Must(t, err)
 			var w samplev1.Workload
-			must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(created.Object, &w))
+			testkit.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(created.Object, &w))
 			if !holds(w.Spec) {
 				return fmt.Errorf("it has no effect on %v", created.Object["spec"])
 			}
@@ -33,7 +34,7 @@ func TestWhatTheServerStoresTakesEffectWithoutFlags(t *testing.T) {
 		t.Parallel()
 		ns := c.newNamespace(t)
 		c.mustCreate(t, object(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: %s, name: q}, spec: {hard: {count/configmaps: 0}}}`, ns))
-		eventually(t, func() error { return refused(c.try(t, configMap(ns, "a")), 403, "exceeded quota") })
+		testkit.Eventually(t, func() error { return testkit.Refusal(c.try(t, configMap(ns, "a")), 403, "exceeded quota") })
 	})
 	t.Run("limit range", func(t *testing.T) {
 		t.Parallel()

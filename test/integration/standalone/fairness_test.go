@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // stall opens requests whose bodies never come, until the test ends.
@@ -32,13 +33,13 @@ func stall(t *testing.T, method, path string, users []string, each, reading int)
 	for _, name := range users {
 		config := shared.User(name, "stallers")
 		httpClient, err := rest.HTTPClientFor(config)
-		must(t, err)
+		testkit.Must(t, err)
 		for range each {
 			body, unfinished := io.Pipe()
 			context.AfterFunc(ctx, func() { unfinished.CloseWithError(ctx.Err()) })
 			trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Add(1) }, Got100Continue: func() { read.Add(1) }}
 			req, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), method, config.Host+path, body)
-			must(t, err)
+			testkit.Must(t, err)
 			req.Header = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}
 			requests.Go(func() {
 				if resp, err := httpClient.Do(req); err == nil {
@@ -47,7 +48,7 @@ func stall(t *testing.T, method, path string, users []string, each, reading int)
 			})
 		}
 	}
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if int(sent.Load()) < each*len(users) || int(read.Load()) < reading {
 			return fmt.Errorf("%d requests are sent, and the server reads %d", sent.Load(), read.Load())
 		}
@@ -65,7 +66,7 @@ func TestStalledRequestsKeepNobodyElseOut(t *testing.T) {
 	grant(t, ns, "ivy", "{"+write+`}, {verbs: [initialize], apiGroups: [""], resources: [configmaps]}`)
 	bob, ivy := newClient(shared.User("bob")), newClient(shared.User("ivy"))
 	for _, c := range []client{bob, ivy} {
-		eventually(t, func() error { return c.try(t, configMap(ns, "a")) })
+		testkit.Eventually(t, func() error { return c.try(t, configMap(ns, "a")) })
 	}
 
 	path := "/api/v1/namespaces/" + ns + "/configmaps"
@@ -86,9 +87,9 @@ func TestStalledRequestsKeepNobodyElseOut(t *testing.T) {
 			pending := object(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, generateName: pending-}}`, ns)
 			pending.SetAnnotations(map[string]string{initialization.Annotation: `{"pending": [{"name": "ivy.example.com"}]}`})
 			pending = newClient(initialization.OptIn(shared.Admin())).mustCreate(t, pending)
-			must(t, initialization.Complete(pending, "ivy.example.com"))
+			testkit.Must(t, initialization.Complete(pending, "ivy.example.com"))
 			answer, err := pending.MarshalJSON()
-			must(t, err)
+			testkit.Must(t, err)
 
 			stall(t, tc.method, tc.path, tc.users, tc.each, tc.reading)
 			once := func(what string, request *rest.Request) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -92,23 +93,23 @@ func TestACreateDoesNotOutliveItsNamespace(t *testing.T) {
 				}
 
 				deleteNamespace(t, c, ns.GetName())
-				eventually(t, func() error {
+				testkit.Eventually(t, func() error {
 					got, err := c.CoreV1().Namespaces().Get(t.Context(), ns.GetName(), metav1.GetOptions{})
 					if err == nil && len(got.Spec.Finalizers) == 0 && tc.finalizers != nil {
 						return nil
 					}
-					return refused(err, 404, "")
+					return testkit.Refusal(err, 404, "")
 				})
 				if tc.again {
 					c.mustCreate(t, namespace(ns.GetName()))
 				}
 				close(p.resume)
 
-				must(t, refused(<-answer, tc.code, tc.text))
+				testkit.Must(t, testkit.Refusal(<-answer, tc.code, tc.text))
 				_, err := optedIn.get(t, obj)
-				must(t, refused(err, 404, "not found"))
+				testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 				if tc.again {
-					eventually(t, func() error { return way.send(t, obj) })
+					testkit.Eventually(t, func() error { return way.send(t, obj) })
 				}
 			})
 		}

@@ -3,26 +3,23 @@ package standalone_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
-	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -88,7 +85,7 @@ func (c client) get(t *testing.T, obj *unstructured.Unstructured) (*unstructured
 func (c client) mustCreate(t *testing.T, obj *unstructured.Unstructured) *unstructured.Unstructured {
 	t.Helper()
 	created, err := c.create(t, obj)
-	must(t, err)
+	testkit.Must(t, err)
 	return created
 }
 
@@ -107,7 +104,7 @@ func install(t *testing.T, obj *unstructured.Unstructured) *unstructured.Unstruc
 func (c client) newNamespace(t *testing.T) string {
 	t.Helper()
 	ns, err := c.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	return ns.Name
 }
 
@@ -133,38 +130,10 @@ func workload(namespace, name, image string) *unstructured.Unstructured {
  spec: {template: {spec: {containers: [{name: main, image: %q}]}}}}`, namespace, name, image)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// refused returns nil if err is an API error with the code, whose message holds the text.
-func refused(err error, code int32, text string) error {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) || status.Status().Code != code || !strings.Contains(status.Status().Message, text) {
-		return fmt.Errorf("want status %d with %q, got the reason %q: %w", code, text, apierrors.ReasonForError(err), err)
-	}
-	return nil
-}
-
-// eventually waits until check succeeds.
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	if err := wait.PollUntilContextTimeout(t.Context(), 25*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}); err != nil {
-		t.Fatalf("%v: %v", err, last)
-	}
-}
-
 func (c client) awaitGone(t *testing.T, obj *unstructured.Unstructured) {
 	t.Helper()
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		_, err := c.get(t, obj)
-		return refused(err, 404, "")
+		return testkit.Refusal(err, 404, "")
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func namespace(name string) *unstructured.Unstructured {
@@ -20,13 +21,13 @@ func namespace(name string) *unstructured.Unstructured {
 
 func deleteNamespace(t *testing.T, c client, name string) {
 	t.Helper()
-	must(t, c.CoreV1().Namespaces().Delete(t.Context(), name, metav1.DeleteOptions{}))
+	testkit.Must(t, c.CoreV1().Namespaces().Delete(t.Context(), name, metav1.DeleteOptions{}))
 }
 
 func dropFinalizers(t *testing.T, obj *unstructured.Unstructured) {
 	t.Helper()
 	_, err := admin.resource(obj).Patch(t.Context(), obj.GetName(), types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestNamespaceDeletionRemovesContent(t *testing.T) {
@@ -42,11 +43,11 @@ func TestNamespaceDeletionRemovesContent(t *testing.T) {
 	admin.awaitGone(t, namespace(ns))
 	for _, obj := range content {
 		_, err := admin.get(t, obj)
-		must(t, refused(err, 404, "not found"))
+		testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 	}
 	_, err := admin.get(t, kept)
-	must(t, err)
-	eventually(t, func() error { return refused(admin.try(t, configMap(ns, "late")), 404, "namespaces") })
+	testkit.Must(t, err)
+	testkit.Eventually(t, func() error { return testkit.Refusal(admin.try(t, configMap(ns, "late")), 404, "namespaces") })
 }
 
 func TestNamespaceDeletionRemovesPendingObjects(t *testing.T) {
@@ -65,7 +66,7 @@ func TestNamespaceDeletionRemovesPendingObjects(t *testing.T) {
 	admin.awaitGone(t, namespace(ns))
 	for _, obj := range content {
 		_, err := optedIn.get(t, obj)
-		must(t, refused(err, 404, "not found"))
+		testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 	}
 }
 
@@ -89,9 +90,9 @@ func TestNamespaceWaitsForFinalizers(t *testing.T) {
 	}
 	await := func(what string, holds func(*corev1.Namespace) bool) {
 		t.Helper()
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			got, err := admin.CoreV1().Namespaces().Get(t.Context(), ns.GetName(), metav1.GetOptions{})
-			must(t, err)
+			testkit.Must(t, err)
 			if got.Status.Phase != corev1.NamespaceTerminating || !holds(got) {
 				return fmt.Errorf("want a terminating namespace that %s, got %v", what, got)
 			}
@@ -105,7 +106,7 @@ func TestNamespaceWaitsForFinalizers(t *testing.T) {
 			return strings.Contains(c.Message, `widgets.example.com: "held" remains, with finalizers ["example.com/keep"]`)
 		})
 	})
-	must(t, refused(admin.try(t, configMap(ns.GetName(), "late")), 403, "being terminated"))
+	testkit.Must(t, testkit.Refusal(admin.try(t, configMap(ns.GetName(), "late")), 403, "being terminated"))
 
 	dropFinalizers(t, held)
 	await("is empty, and says nothing else", func(n *corev1.Namespace) bool { return len(n.Spec.Finalizers)+len(n.Status.Conditions) == 0 })
@@ -114,15 +115,15 @@ func TestNamespaceWaitsForFinalizers(t *testing.T) {
 }
 
 func TestDefaultNamespaceStays(t *testing.T) {
-	must(t, refused(admin.CoreV1().Namespaces().Delete(t.Context(), "default", metav1.DeleteOptions{}), 403, "may not be deleted"))
-	must(t, refused(admin.RESTClient().Delete().AbsPath("/api/v1/namespaces").Do(t.Context()).Error(), 405, ""))
+	testkit.Must(t, testkit.Refusal(admin.CoreV1().Namespaces().Delete(t.Context(), "default", metav1.DeleteOptions{}), 403, "may not be deleted"))
+	testkit.Must(t, testkit.Refusal(admin.RESTClient().Delete().AbsPath("/api/v1/namespaces").Do(t.Context()).Error(), 405, ""))
 }
 
 func TestDryRunLeavesNamespace(t *testing.T) {
 	name := admin.newNamespace(t)
-	must(t, admin.CoreV1().Namespaces().Delete(t.Context(), name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+	testkit.Must(t, admin.CoreV1().Namespaces().Delete(t.Context(), name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	ns, err := admin.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	if ns.Status.Phase != corev1.NamespaceActive || ns.Labels[corev1.LabelMetadataName] != name {
 		t.Errorf("got %v, want an active namespace that is labelled with its name", ns)
 	}

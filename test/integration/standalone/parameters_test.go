@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // A policy can print its parameters, so writing its spec or a binding's takes the right to read them.
@@ -28,18 +30,18 @@ func TestParametersMustBeReadable(t *testing.T) {
 		t.Run(kind.policy("p", "").GetKind(), func(t *testing.T) {
 			policy := install(t, kind.policy("params", configMaps+`, matchConstraints: {resourceRules: [
  {operations: [CREATE], apiGroups: [unserved.example.com], apiVersions: [v1], resources: [a]}]}`))
-			eventually(t, func() error { return author.try(t, kind.policy("p", widgets)) })
-			eventually(t, func() error { return author.try(t, kind.binding("params", open)) })
+			testkit.Eventually(t, func() error { return author.try(t, kind.policy("p", widgets)) })
+			testkit.Eventually(t, func() error { return author.try(t, kind.binding("params", open)) })
 
-			must(t, refused(author.try(t, kind.policy("p", configMaps)), 422, "spec.paramKind: Forbidden"))
-			must(t, refused(author.try(t, kind.policy("p", `paramKind: {apiVersion: example.com/v1, kind: Later}`)), 422, "spec.paramKind: Forbidden"))
+			testkit.Must(t, testkit.Refusal(author.try(t, kind.policy("p", configMaps)), 422, "spec.paramKind: Forbidden"))
+			testkit.Must(t, testkit.Refusal(author.try(t, kind.policy("p", `paramKind: {apiVersion: example.com/v1, kind: Later}`)), 422, "spec.paramKind: Forbidden"))
 			for _, binding := range []*unstructured.Unstructured{
 				kind.binding("params", closed),
 				kind.binding("params", ref(`name: open`)),
 				kind.binding("params", ref(`selector: {}, namespace: `+ns)),
 				kind.binding("yet-to-come", open),
 			} {
-				must(t, refused(author.try(t, binding), 422, "spec.paramRef: Forbidden"))
+				testkit.Must(t, testkit.Refusal(author.try(t, binding), 422, "spec.paramRef: Forbidden"))
 			}
 
 			patch := func(obj *unstructured.Unstructured, body string) error {
@@ -47,13 +49,13 @@ func TestParametersMustBeReadable(t *testing.T) {
 				return err
 			}
 			binding := install(t, kind.binding("params", closed))
-			must(t, patch(policy, `{"metadata": {"labels": {"a": "b"}}}`))
-			must(t, patch(binding, `{"metadata": {"labels": {"a": "b"}}}`))
+			testkit.Must(t, patch(policy, `{"metadata": {"labels": {"a": "b"}}}`))
+			testkit.Must(t, patch(binding, `{"metadata": {"labels": {"a": "b"}}}`))
 			for _, spec := range []string{`{"paramKind": {"kind": "LimitRange"}}`, `{"variables": [{"name": "a", "expression": "params"}]}`} {
-				must(t, refused(patch(policy, `{"spec": `+spec+`}`), 422, "spec.paramKind: Forbidden"))
+				testkit.Must(t, testkit.Refusal(patch(policy, `{"spec": `+spec+`}`), 422, "spec.paramKind: Forbidden"))
 			}
 			for _, spec := range []string{`{"paramRef": {"name": "other"}}`, `{"policyName": "other"}`, `{"matchResources": {}}`} {
-				must(t, refused(patch(binding, `{"spec": `+spec+`}`), 422, "spec.paramRef: Forbidden"))
+				testkit.Must(t, testkit.Refusal(patch(binding, `{"spec": `+spec+`}`), 422, "spec.paramRef: Forbidden"))
 			}
 		})
 	}

@@ -1,6 +1,10 @@
 package standalone_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/vestibule/vestibule/internal/testkit"
+)
 
 func TestPolicyForPodsReadsAWorkloadsDefaults(t *testing.T) {
 	ns := admin.newNamespace(t)
@@ -9,10 +13,12 @@ func TestPolicyForPodsReadsAWorkloadsDefaults(t *testing.T) {
  {expression: "!has(variables.pod.securityContext.runAsUser)"},
  {expression: "object.metadata.name != 'probe'"}]`))
 	install(t, validatingBinding("defaults", inNamespace(ns)))
-	eventually(t, func() error { return refused(admin.try(t, workload(ns, "probe", "a:1")), 422, "denied request") })
+	testkit.Eventually(t, func() error {
+		return testkit.Refusal(admin.try(t, workload(ns, "probe", "a:1")), 422, "denied request")
+	})
 	for _, version := range []string{"v1", "v1beta1"} {
 		obj := workload(ns, "a", "a:1")
 		obj.SetAPIVersion("sample.vestibule.dev/" + version)
-		must(t, admin.try(t, obj))
+		testkit.Must(t, admin.try(t, obj))
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 const (
@@ -89,7 +91,7 @@ func TestMalformedAdmissionConfigurationIsRefused(t *testing.T) {
 	}
 	const badSelector = `{matchExpressions: [{key: a, operator: Near}]}`
 	for _, policy := range []func(string, string) *unstructured.Unstructured{validatingPolicy, mutatingPolicy} {
-		must(t, admin.try(t, policy("p", "")))
+		testkit.Must(t, admin.try(t, policy("p", "")))
 		rows = append(rows,
 			row{"spec.matchConstraints.resourceRules", policy("p", `matchConstraints: null`)},
 			row{"spec.matchConstraints.objectSelector", policy("p", `matchConstraints: {resourceRules: [`+everyCreate+`], objectSelector: `+badSelector+`}`)},
@@ -99,7 +101,7 @@ func TestMalformedAdmissionConfigurationIsRefused(t *testing.T) {
 		)
 	}
 	for _, binding := range []func(string, string) *unstructured.Unstructured{validatingBinding, mutatingBinding} {
-		must(t, admin.try(t, binding("p", "")))
+		testkit.Must(t, admin.try(t, binding("p", "")))
 		rows = append(rows,
 			row{"spec.policyName", binding("p", `policyName: ""`)},
 			row{"spec.paramRef", binding("p", `paramRef: {parameterNotFoundAction: Deny}`)},
@@ -107,7 +109,7 @@ func TestMalformedAdmissionConfigurationIsRefused(t *testing.T) {
 		)
 	}
 	for _, kind := range []string{"Mutating", "Validating"} {
-		must(t, admin.try(t, webhook(kind, "")))
+		testkit.Must(t, admin.try(t, webhook(kind, "")))
 		rows = append(rows,
 			row{"webhooks[0].name", webhook(kind, `name: short`)},
 			row{"webhooks[0].clientConfig", webhook(kind, `clientConfig: {}`)},
@@ -123,7 +125,7 @@ func TestMalformedAdmissionConfigurationIsRefused(t *testing.T) {
 	}
 	for _, row := range rows {
 		_, err := admin.create(t, row.obj)
-		if err := refused(err, 422, row.field); err != nil {
+		if err := testkit.Refusal(err, 422, row.field); err != nil {
 			t.Errorf("%s: %v", row.obj.GetKind(), err)
 		}
 	}
@@ -137,11 +139,11 @@ func TestValidatingPolicyWithParameters(t *testing.T) {
  validations: [{expression: "variables.name != params.data.name", messageExpression: "variables.name + ' is reserved'"}]`))
 	install(t, validatingBinding("reserved", `paramRef: {namespace: default, name: reserved, parameterNotFoundAction: Deny}, `+inNamespace(ns)))
 
-	eventually(t, func() error { return refused(admin.try(t, configMap(ns, "root")), 422, "root is reserved") })
-	must(t, refused(admin.try(t, widget(ns, "root")), 422, "root is reserved"))
-	must(t, refused(admin.try(t, workload(ns, "root", "a:1")), 422, "root is reserved"))
-	must(t, admin.try(t, configMap(ns, "other")))
-	must(t, admin.try(t, configMap("default", "root")))
+	testkit.Eventually(t, func() error { return testkit.Refusal(admin.try(t, configMap(ns, "root")), 422, "root is reserved") })
+	testkit.Must(t, testkit.Refusal(admin.try(t, widget(ns, "root")), 422, "root is reserved"))
+	testkit.Must(t, testkit.Refusal(admin.try(t, workload(ns, "root", "a:1")), 422, "root is reserved"))
+	testkit.Must(t, admin.try(t, configMap(ns, "other")))
+	testkit.Must(t, admin.try(t, configMap("default", "root")))
 }
 
 func TestMutatingPolicy(t *testing.T) {
@@ -149,7 +151,7 @@ func TestMutatingPolicy(t *testing.T) {
 	install(t, mutatingPolicy("label", ""))
 	install(t, mutatingBinding("label", inNamespace(ns)))
 	for _, obj := range []*unstructured.Unstructured{configMap(ns, "a"), widget(ns, "a"), workload(ns, "a", "a:1")} {
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			got, err := admin.create(t, obj, "All")
 			if err != nil {
 				return err

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func inDefault(kind, spec string) *unstructured.Unstructured {
@@ -23,7 +25,7 @@ func TestLimitsThatCannotWorkAreRefused(t *testing.T) {
 		"resources.limits[memroy]": object(`{apiVersion: sample.vestibule.dev/v1, kind: Workload, metadata: {namespace: default, name: a},
  spec: {template: {spec: {containers: [{name: a, image: a, resources: {limits: {memroy: 1}}}]}}}}`),
 	} {
-		if err := refused(admin.try(t, obj), 422, field); err != nil {
+		if err := testkit.Refusal(admin.try(t, obj), 422, field); err != nil {
 			t.Errorf("%s: %v", obj.GetKind(), err)
 		}
 	}
@@ -51,7 +53,7 @@ func TestQuotaKeyThatLimitsNothingGetsAWarning(t *testing.T) {
 		var got strings.Builder
 		config := shared.Admin()
 		config.WarningHandler = rest.NewWarningWriter(&got, rest.WarningWriterOptions{})
-		must(t, newClient(config).try(t, inDefault("ResourceQuota", `{hard: {`+key+`: 1}}`)))
+		testkit.Must(t, newClient(config).try(t, inDefault("ResourceQuota", `{hard: {`+key+`: 1}}`)))
 		if !strings.Contains(got.String(), want) || want == "" && got.Len() > 0 {
 			t.Errorf("%s: got the warnings %q, want %q", key, &got, want)
 		}

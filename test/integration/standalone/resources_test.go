@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestInvalidObjectsAreRefused(t *testing.T) {
@@ -31,7 +33,7 @@ func TestInvalidObjectsAreRefused(t *testing.T) {
 		"spec.template.spec.containers[0].image": workload("default", "a", ""),
 		"the server itself serves this group":    definition(t, "sample.vestibule.dev"),
 	} {
-		if err := refused(admin.try(t, obj), 422, field); err != nil {
+		if err := testkit.Refusal(admin.try(t, obj), 422, field); err != nil {
 			t.Errorf("%s: %v", obj.GetKind(), err)
 		}
 	}
@@ -46,7 +48,7 @@ func TestImmutableFields(t *testing.T) {
 	} {
 		admin.mustCreate(t, obj)
 		_, err := admin.resource(obj).Patch(t.Context(), obj.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-		must(t, refused(err, 422, "immutable"))
+		testkit.Must(t, testkit.Refusal(err, 422, "immutable"))
 	}
 }
 
@@ -54,13 +56,13 @@ func TestWorkloadVersionsAndStatus(t *testing.T) {
 	beta := workload(admin.newNamespace(t), "a", "a:1")
 	beta.SetAPIVersion("sample.vestibule.dev/v1beta1")
 	_, err := admin.resource(beta).Update(t.Context(), beta, metav1.UpdateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 
 	workloads := admin.resource(workload(beta.GetNamespace(), "", ""))
 	patch := func(replicas int, subresource ...string) []any {
 		body := fmt.Appendf(nil, `{"spec": {"replicas": %d}, "status": {"replicas": %[1]d}}`, replicas)
 		got, err := workloads.Patch(t.Context(), "a", types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
-		must(t, err)
+		testkit.Must(t, err)
 		spec, _, _ := unstructured.NestedInt64(got.Object, "spec", "replicas")
 		status, _, _ := unstructured.NestedInt64(got.Object, "status", "replicas")
 		return []any{got.GetAPIVersion(), got.GetGeneration(), spec, status}
@@ -77,9 +79,9 @@ func TestCascadingDeleteAddsNoFinalizer(t *testing.T) {
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan} {
 		for _, obj := range []*unstructured.Unstructured{configMap(ns, "a"), widget(ns, "a"), workload(ns, "a", "a:1")} {
 			admin.mustCreate(t, obj)
-			must(t, admin.resource(obj).Delete(t.Context(), "a", metav1.DeleteOptions{PropagationPolicy: &policy}))
+			testkit.Must(t, admin.resource(obj).Delete(t.Context(), "a", metav1.DeleteOptions{PropagationPolicy: &policy}))
 			_, err := admin.get(t, obj)
-			must(t, refused(err, 404, "not found"))
+			testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 		}
 	}
 }
@@ -90,7 +92,7 @@ func TestProtobufOnlyForTypesThatHaveIt(t *testing.T) {
 		"/apis/sample.vestibule.dev/v1/workloads": "application/json",
 	} {
 		var got string
-		must(t, admin.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/vnd.kubernetes.protobuf,application/json").Do(t.Context()).ContentType(&got).Error())
+		testkit.Must(t, admin.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/vnd.kubernetes.protobuf,application/json").Do(t.Context()).ContentType(&got).Error())
 		if got != want {
 			t.Errorf("%s is served as %s, want %s", path, got, want)
 		}
@@ -101,7 +103,7 @@ func TestLimitRangeDefaults(t *testing.T) {
 	ns := admin.newNamespace(t)
 	admin.mustCreate(t, object(`{apiVersion: v1, kind: LimitRange, metadata: {namespace: %s, name: a}, spec: {limits: [{type: Container, max: {cpu: 2}}]}}`, ns))
 	got, err := admin.CoreV1().LimitRanges(ns).Get(t.Context(), "a", metav1.GetOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	limit := got.Spec.Limits[0]
 	if diff := cmp.Diff(corev1.LimitRangeItem{Type: limit.Type, Max: limit.Max, Default: limit.Max, DefaultRequest: limit.Max}, limit); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -110,9 +112,9 @@ func TestLimitRangeDefaults(t *testing.T) {
 
 func TestVersionCanBeParsed(t *testing.T) {
 	info, err := admin.ServerVersion()
-	must(t, err)
+	testkit.Must(t, err)
 	parsed, err := version.ParseSemantic(info.GitVersion)
-	must(t, err)
+	testkit.Must(t, err)
 	if got := fmt.Sprint(parsed.Minor()); got != info.Minor {
 		t.Errorf("%s does not have the minor version %s", info.GitVersion, info.Minor)
 	}
@@ -121,7 +123,7 @@ func TestVersionCanBeParsed(t *testing.T) {
 // definition returns the CRD of widgets, in another group.
 func definition(t *testing.T, group string) *unstructured.Unstructured {
 	manifest, err := os.ReadFile("testdata/crds/widgets.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	return object("%s", bytes.ReplaceAll(manifest, []byte("example.com"), []byte(group)))
 }
 
@@ -135,9 +137,9 @@ func TestDiscoveryFollowsDefinitions(t *testing.T) {
 			{"/openapi/v2", "application/json"},
 			{"/openapi/v3", "application/json"},
 		} {
-			eventually(t, func() error {
+			testkit.Eventually(t, func() error {
 				body, err := admin.RESTClient().Get().AbsPath(document[0]).SetHeader("Accept", document[1]).DoRaw(t.Context())
-				must(t, err)
+				testkit.Must(t, err)
 				has := func(name string) bool { return bytes.Contains(body, []byte(name)) }
 				if got := []bool{has(group), has("sample.vestibule.dev"), has("rbac.authorization.k8s.io")}; !slices.Equal(got, []bool{want, true, true}) {
 					return fmt.Errorf("%s: lists the custom, sample and RBAC groups: %v", document, got)
@@ -148,6 +150,6 @@ func TestDiscoveryFollowsDefinitions(t *testing.T) {
 	}
 	crd := install(t, definition(t, group))
 	awaitListed(true)
-	must(t, admin.resource(crd).Delete(t.Context(), crd.GetName(), metav1.DeleteOptions{}))
+	testkit.Must(t, admin.resource(crd).Delete(t.Context(), crd.GetName(), metav1.DeleteOptions{}))
 	awaitListed(false)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vestibule/vestibule/internal/sample"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -24,19 +25,19 @@ func TestRestartKeepsEverything(t *testing.T) {
 	s := vestibuletest.Start(t, vestibuletest.Config{DataDir: dir, APIs: []standalone.API{sample.API()}})
 	for _, name := range []string{"admin.kubeconfig", "admin.token", "serving.key"} {
 		info, err := os.Stat(filepath.Join(dir, name))
-		must(t, err)
+		testkit.Must(t, err)
 		if mode := info.Mode().Perm(); mode != 0o600 {
 			t.Errorf("%s has mode %o, want 600", name, mode)
 		}
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", s.Kubeconfig())
-	must(t, err)
+	testkit.Must(t, err)
 	config.QPS = -1
 	c := newClient(config)
 
 	ns, doomed := c.newNamespace(t), c.newNamespace(t)
 	c.mustCreate(t, definition(t, "example.com"))
-	eventually(t, func() error { return c.try(t, widget(ns, "a")) })
+	testkit.Eventually(t, func() error { return c.try(t, widget(ns, "a")) })
 	var before []*unstructured.Unstructured
 	for _, obj := range []*unstructured.Unstructured{
 		configMap(ns, "a"), widget(ns, "a"), workload(ns, "a", "a:1"), binding(ns, "hana", "ClusterRole", "cluster-admin"),
@@ -45,14 +46,14 @@ func TestRestartKeepsEverything(t *testing.T) {
 	}
 	c.mustCreate(t, widget(doomed, "a"))
 	watch, err := c.CoreV1().ConfigMaps(ns).Watch(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	defer watch.Stop()
 	deleteNamespace(t, c, doomed)
 
-	must(t, s.Restart())
+	testkit.Must(t, s.Restart())
 	for _, want := range before {
 		got, err := newClient(s.User("hana")).get(t, want)
-		must(t, err)
+		testkit.Must(t, err)
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("(-before +after):\n%s", diff)
 		}
@@ -71,22 +72,22 @@ func TestBrokenAdmissionCanBeRemoved(t *testing.T) {
 	c.mustCreate(t, validatingPolicy("nothing", `matchConstraints: {resourceRules: `+everything+`}, validations: [{expression: "false"}]`))
 	policy := c.mustCreate(t, validatingBinding("nothing", ""))
 
-	must(t, s.Restart())
-	must(t, refused(c.try(t, configMap("default", "a")), 500, "failed calling webhook"))
+	testkit.Must(t, s.Restart())
+	testkit.Must(t, testkit.Refusal(c.try(t, configMap("default", "a")), 500, "failed calling webhook"))
 	_, err := whoami(t, c)
-	must(t, err)
+	testkit.Must(t, err)
 	removeHook := func() error { return c.resource(hook).Delete(t.Context(), hook.GetName(), metav1.DeleteOptions{}) }
-	must(t, refused(removeHook(), 422, "failed expression: false"))
-	must(t, c.resource(policy).Delete(t.Context(), policy.GetName(), metav1.DeleteOptions{}))
-	eventually(t, removeHook)
-	eventually(t, func() error { return c.try(t, configMap("default", "a")) })
+	testkit.Must(t, testkit.Refusal(removeHook(), 422, "failed expression: false"))
+	testkit.Must(t, c.resource(policy).Delete(t.Context(), policy.GetName(), metav1.DeleteOptions{}))
+	testkit.Eventually(t, removeHook)
+	testkit.Eventually(t, func() error { return c.try(t, configMap("default", "a")) })
 }
 
 func TestTwoReplicas(t *testing.T) {
 	t.Parallel()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(t.TempDir(), "etcd"))
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, etcd.Close()) })
 
 	// They start together, so they race to make the initial objects.
 	var (
@@ -103,9 +104,9 @@ func TestTwoReplicas(t *testing.T) {
 	errs := []error{<-started, <-started}
 	for i, s := range replicas {
 		if s != nil {
-			defer func() { must(t, s.Stop()) }()
+			defer func() { testkit.Must(t, s.Stop()) }()
 		}
-		must(t, errs[i])
+		testkit.Must(t, errs[i])
 	}
 	a, b := newClient(replicas[0].Admin()), newClient(replicas[1].Admin())
 
@@ -113,18 +114,18 @@ func TestTwoReplicas(t *testing.T) {
 	a.mustCreate(t, definition(t, "example.com"))
 	a.mustCreate(t, binding(ns, "ivan", "ClusterRole", "cluster-admin"))
 	ivan := newClient(replicas[1].User("ivan"))
-	eventually(t, func() error { return ivan.try(t, widget(ns, "a")) })
+	testkit.Eventually(t, func() error { return ivan.try(t, widget(ns, "a")) })
 	want := ivan.mustCreate(t, widget(ns, "a"))
-	eventually(t, func() error { return a.try(t, widget(ns, "b")) })
+	testkit.Eventually(t, func() error { return a.try(t, widget(ns, "b")) })
 	got, err := a.get(t, want)
-	must(t, err)
+	testkit.Must(t, err)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-one replica +the other):\n%s", diff)
 	}
 
 	deleteNamespace(t, a, ns)
-	must(t, replicas[0].Stop())
+	testkit.Must(t, replicas[0].Stop())
 	b.awaitGone(t, namespace(ns))
 	_, err = b.get(t, want)
-	must(t, refused(err, 404, "not found"))
+	testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // TestRequestPassesEveryStage repeats one create, curing each refusal in turn.
@@ -41,13 +42,13 @@ func TestRequestPassesEveryStage(t *testing.T) {
 		obj.SetLabels(map[string]string{"team": team})
 		return obj
 	}
-	eventually(t, func() error { return refused(admin.try(t, of("batch")), 403, "class batch is closed") })
+	testkit.Eventually(t, func() error { return testkit.Refusal(admin.try(t, of("batch")), 403, "class batch is closed") })
 	calls.take()
 
 	expect := func(c client, team string, code int32, text string, wantCalls ...string) {
 		t.Helper()
 		_, err := c.create(t, of(team))
-		must(t, refused(err, code, text))
+		testkit.Must(t, testkit.Refusal(err, code, text))
 		if diff := cmp.Diff(wantCalls, calls.take()); diff != "" {
 			t.Errorf("webhook calls before status %d (-want +got):\n%s", code, diff)
 		}
@@ -58,17 +59,17 @@ func TestRequestPassesEveryStage(t *testing.T) {
 	expect(alice, "", 403, `User "alice" cannot create resource "workloads"`)
 
 	grant(t, ns, "alice", `{verbs: [create], apiGroups: [sample.vestibule.dev], resources: [workloads]}`)
-	eventually(t, func() error { return alice.try(t, of("web")) })
+	testkit.Eventually(t, func() error { return alice.try(t, of("web")) })
 	calls.take()
 	expect(alice, "", 400, `admission webhook "stages.example.com" denied the request: name your team`, "Mutating alice")
 	expect(alice, "Not_A_Class", 422, `spec.class: Invalid value: "Not_A_Class"`, "Mutating alice")
 	expect(alice, "batch", 403, "class batch is closed", "Mutating alice", "Validating alice")
 	_, err := admin.get(t, of(""))
-	must(t, refused(err, 404, "not found"))
+	testkit.Must(t, testkit.Refusal(err, 404, "not found"))
 
 	created := alice.mustCreate(t, of("web"))
 	stored, err := admin.get(t, created)
-	must(t, err)
+	testkit.Must(t, err)
 	if diff := cmp.Diff(created, stored); diff != "" {
 		t.Errorf("the stored object is not the one returned (-returned +stored):\n%s", diff)
 	}

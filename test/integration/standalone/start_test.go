@@ -18,22 +18,23 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
 	samplev1 "github.com/vestibule/vestibule/internal/sample/api/v1"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
 func writeFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
 func TestBadInputStopsTheStart(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer taken.Close()
 	crd, err := os.ReadFile("testdata/crds/widgets.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	crds := func(content []byte) vestibuletest.Config {
 		return vestibuletest.Config{CRDs: fstest.MapFS{"crd.yaml": {Data: content}}}
 	}
@@ -41,7 +42,7 @@ func TestBadInputStopsTheStart(t *testing.T) {
 
 	noOptions := sample.API()
 	noOptions.Scheme = runtime.NewScheme()
-	must(t, samplev1.AddToScheme(noOptions.Scheme))
+	testkit.Must(t, samplev1.AddToScheme(noOptions.Scheme))
 	// The rows share a directory, so each shows that the one before let go of it.
 	dir := t.TempDir()
 	for name, row := range map[string]struct {
@@ -77,16 +78,16 @@ func TestBadInputStopsTheStart(t *testing.T) {
 			}
 		})
 	}
-	must(t, admin.try(t, configMap("default", "the-holder-still-serves")))
+	testkit.Must(t, admin.try(t, configMap("default", "the-holder-still-serves")))
 }
 
 func TestTemporaryDirectory(t *testing.T) {
 	dataDir := t.TempDir()
 	short, err := os.MkdirTemp("", "a b%#")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(short)) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(short)) })
 	long := filepath.Join(dataDir, strings.Repeat("x", 100))
-	must(t, os.Mkdir(long, 0o700))
+	testkit.Must(t, os.Mkdir(long, 0o700))
 
 	t.Setenv("TMPDIR", long)
 	if _, err := vestibuletest.New(vestibuletest.Config{DataDir: dataDir}); err == nil || !strings.Contains(err.Error(), "set TMPDIR to a shorter one") {
@@ -94,7 +95,7 @@ func TestTemporaryDirectory(t *testing.T) {
 	}
 
 	t.Setenv("TMPDIR", short)
-	must(t, vestibuletest.Start(t, vestibuletest.Config{DataDir: dataDir}).Stop())
+	testkit.Must(t, vestibuletest.Start(t, vestibuletest.Config{DataDir: dataDir}).Stop())
 	if left, err := os.ReadDir(short); err != nil || len(left) > 0 {
 		t.Errorf("the server left %v in TMPDIR (%v)", left, err)
 	}
@@ -102,26 +103,26 @@ func TestTemporaryDirectory(t *testing.T) {
 
 func TestInterruptedStart(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	o := standalone.NewOptions()
 	o.DataDir, o.SecureServing.Listener = t.TempDir(), listener
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	must(t, o.Run(ctx))
+	testkit.Must(t, o.Run(ctx))
 	if _, err := o.Start(t.Context()); err == nil || !strings.Contains(err.Error(), "make new ones") {
 		t.Errorf("a second start with the same options gave %v", err)
 	}
-	must(t, newClient(vestibuletest.Start(t, vestibuletest.Config{DataDir: o.DataDir}).Admin()).try(t, configMap("default", "a")))
+	testkit.Must(t, newClient(vestibuletest.Start(t, vestibuletest.Config{DataDir: o.DataDir}).Admin()).try(t, configMap("default", "a")))
 }
 
 func TestInterruptedWaitForEtcd(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer silent.Close()
 	o := standalone.NewOptions()
 	o.DataDir, o.Etcd.StorageConfig.Transport.ServerList = t.TempDir(), []string{"http://" + silent.Addr().String()}
 	o.SecureServing.Listener, err = net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		defer cancel()
@@ -129,7 +130,7 @@ func TestInterruptedWaitForEtcd(t *testing.T) {
 			conn.Close()
 		}
 	}()
-	must(t, o.Run(ctx))
+	testkit.Must(t, o.Run(ctx))
 }
 
 func TestGatedNamespacesDoNotHoldUpTheStart(t *testing.T) {
@@ -139,7 +140,7 @@ func TestGatedNamespacesDoNotHoldUpTheStart(t *testing.T) {
 	c := newClient(vestibuletest.Start(t, vestibuletest.Config{Args: []string{"--initializer-config=" + file}}).Admin())
 	c.mustCreate(t, configMap("default", "a"))
 	gated, err := c.create(t, namespace("other"), "All")
-	must(t, err)
+	testkit.Must(t, err)
 	if !initialization.IsPending(gated) {
 		t.Error("another namespace is not gated")
 	}
@@ -147,7 +148,7 @@ func TestGatedNamespacesDoNotHoldUpTheStart(t *testing.T) {
 
 func TestTokenUser(t *testing.T) {
 	got, err := whoami(t, withToken(shared.Admin(), "alice-token"))
-	must(t, err)
+	testkit.Must(t, err)
 	want := authenticationv1.UserInfo{Username: "alice", UID: "1", Groups: []string{"developers", "testers", "system:authenticated"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -162,7 +163,7 @@ func TestAuditMetricsAndProfiling(t *testing.T) {
 		Args: []string{"--audit-log-path=" + log, "--audit-policy-file=" + policy, "--profiling=false"},
 	}).Admin())
 	c.mustCreate(t, configMap("default", "audited"))
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if events, err := os.ReadFile(log); !bytes.Contains(events, []byte(`"name":"audited"`)) {
 			return fmt.Errorf("the audit log lacks the create: %s (%w)", events, err)
 		}
@@ -173,6 +174,6 @@ func TestAuditMetricsAndProfiling(t *testing.T) {
 	if err != nil || !bytes.Contains(metrics, []byte("apiserver_request_total")) {
 		t.Errorf("no request counter among the metrics (%v)", err)
 	}
-	must(t, refused(c.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error(), 404, ""))
-	must(t, admin.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error())
+	testkit.Must(t, testkit.Refusal(c.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error(), 404, ""))
+	testkit.Must(t, admin.RESTClient().Get().AbsPath("/debug/pprof/heap").Do(t.Context()).Error())
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vestibule/vestibule/internal/sample"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -22,10 +23,10 @@ import (
 func TestStoredInvalidObjectsStayUsable(t *testing.T) {
 	t.Parallel()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(t.TempDir(), "etcd"))
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, etcd.Close()) })
 	direct, err := clientv3.NewFromURL(etcd.URL())
-	must(t, err)
+	testkit.Must(t, err)
 	defer direct.Close()
 
 	const in = `metadata: {namespace: default, name: a}`
@@ -41,10 +42,10 @@ func TestStoredInvalidObjectsStayUsable(t *testing.T) {
 		obj.SetUID(uuid.NewUUID())
 		obj.SetFinalizers([]string{"first", "second"})
 		value, err := obj.MarshalJSON()
-		must(t, err)
+		testkit.Must(t, err)
 		resource, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
 		_, err = direct.Put(t.Context(), path.Join("/registry", resource.Group, resource.Resource, obj.GetNamespace(), obj.GetName()), string(value))
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	c := newClient(vestibuletest.Start(t, vestibuletest.Config{APIs: []standalone.API{sample.API()}, Args: []string{"--etcd-servers=" + etcd.URL()}}).Admin())
 	patch := func(obj *unstructured.Unstructured, patch string) error {
@@ -52,20 +53,20 @@ func TestStoredInvalidObjectsStayUsable(t *testing.T) {
 		return err
 	}
 
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		got, err := c.CoreV1().ResourceQuotas("default").Get(t.Context(), "a", metav1.GetOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		if used := got.Status.Used["configmaps"]; used.Value() != 1 {
 			return fmt.Errorf("the quota's status is %v", got.Status)
 		}
 		return nil
 	})
-	must(t, refused(patch(quota, `{"spec": {"hard": {"limit.cpu": 1}}}`), 422, "spec.hard[limit.cpu]"))
-	must(t, patch(quota, `{"spec": {"hard": {"request.cpu": null, "configmaps": 6}}}`))
+	testkit.Must(t, testkit.Refusal(patch(quota, `{"spec": {"hard": {"limit.cpu": 1}}}`), 422, "spec.hard[limit.cpu]"))
+	testkit.Must(t, patch(quota, `{"spec": {"hard": {"request.cpu": null, "configmaps": 6}}}`))
 	for _, obj := range stored {
-		must(t, c.resource(obj).Delete(t.Context(), obj.GetName(), metav1.DeleteOptions{}))
-		must(t, patch(obj, `{"metadata": {"finalizers": ["second"]}}`))
-		must(t, patch(obj, `{"metadata": {"finalizers": null}}`))
+		testkit.Must(t, c.resource(obj).Delete(t.Context(), obj.GetName(), metav1.DeleteOptions{}))
+		testkit.Must(t, patch(obj, `{"metadata": {"finalizers": ["second"]}}`))
+		testkit.Must(t, patch(obj, `{"metadata": {"finalizers": null}}`))
 		c.awaitGone(t, obj)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // newPendingNamespace returns a namespace that waits for an initializer that never comes.
@@ -29,8 +30,8 @@ func forbid(t *testing.T, content *unstructured.Unstructured, operation, resourc
  {operations: [%s], apiGroups: [""], apiVersions: [v1], resources: [%s]}]},
  validations: [{expression: "!has(request.namespace) || request.namespace != '%s'", message: it stays}]`, operation, resource, ns)))
 	install(t, validatingBinding(ns, ""))
-	eventually(t, func() error {
-		return refused(admin.resource(content).Delete(t.Context(), content.GetName(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}), 422, "it stays")
+	testkit.Eventually(t, func() error {
+		return testkit.Refusal(admin.resource(content).Delete(t.Context(), content.GetName(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}), 422, "it stays")
 	})
 }
 
@@ -40,9 +41,9 @@ func TestNoPolicyKeepsANamespaceThatWasNeverAdmitted(t *testing.T) {
 	content := admin.mustCreate(t, configMap(ns.GetName(), "kept"))
 	forbid(t, content, "UPDATE", "namespaces/finalize, namespaces/status")
 
-	must(t, initialization.Reject(ns, "absent.example.com", errors.New("unwanted")))
+	testkit.Must(t, initialization.Reject(ns, "absent.example.com", errors.New("unwanted")))
 	_, err := optedIn.resource(ns).Update(t.Context(), ns, metav1.UpdateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	optedIn.awaitGone(t, ns)
 	admin.awaitGone(t, content)
 }
@@ -54,16 +55,16 @@ func TestAPolicyKeepsTheContentOfAnAdmittedNamespace(t *testing.T) {
 	forbid(t, content, "UPDATE", "configmaps")
 
 	deleteNamespace(t, admin, ns)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		got, err := admin.CoreV1().Namespaces().Get(t.Context(), ns, metav1.GetOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		if len(got.Status.Conditions) == 0 {
 			return errors.New("the namespace does not say what it waits for")
 		}
 		return nil
 	})
 	_, err := admin.get(t, content)
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestAControllerFinalizesTheContentOfANamespaceThatWasNeverAdmitted(t *testing.T) {
@@ -78,10 +79,10 @@ func TestAControllerFinalizesTheContentOfANamespaceThatWasNeverAdmitted(t *testi
 		return err
 	}
 	const letGo = `{"metadata": {"finalizers": null}}`
-	eventually(t, func() error { return refused(patch(letGo), 403, "is waiting for initializer") })
+	testkit.Eventually(t, func() error { return testkit.Refusal(patch(letGo), 403, "is waiting for initializer") })
 
 	deleteNamespace(t, admin, ns.GetName())
-	must(t, refused(patch(`{"data": {"a": "b"}}`), 403, "is being deleted"))
-	eventually(t, func() error { return patch(letGo) })
+	testkit.Must(t, testkit.Refusal(patch(`{"data": {"a": "b"}}`), 403, "is being deleted"))
+	testkit.Eventually(t, func() error { return patch(letGo) })
 	optedIn.awaitGone(t, ns)
 }

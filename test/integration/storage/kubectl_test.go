@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestKubectlDeleteHearsOfPendingObjects(t *testing.T) {
@@ -33,6 +35,6 @@ func TestKubectlDeleteHearsOfPendingObjects(t *testing.T) {
 		for _, warning := range warnings {
 			got += warning.Text
 		}
-		equal(t, row.command+" "+row.path, row.want, got)
+		testkit.Equal(t, row.command+" "+row.path, row.want, got)
 	}
 }

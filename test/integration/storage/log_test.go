@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 type transcript struct {
@@ -46,7 +48,7 @@ func TestANameCannotForgeALogLine(t *testing.T) {
 	s.plant(s.key(name), s.object(name, `,"uid":"1","labels":{"vestibule.dev/pending":"a.example.com"}`, ""))
 
 	for _, message := range []string{"Deleted a pending object", "state is unreadable"} {
-		eventually(t, "the log says "+message, func() bool { return log.line(message) != "" })
+		testkit.Until(t, "the log says "+message, func() bool { return log.line(message) != "" })
 		if line := log.line(message); !strings.Contains(line, `forged\" line"`) {
 			t.Errorf("the name is not quoted on one line: %q", line)
 		}

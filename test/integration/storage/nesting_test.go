@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func nested(key string, levels int) string {
@@ -36,7 +38,7 @@ func TestDeepWritesAreRefused(t *testing.T) {
 	s.do(http.MethodPatch, s.path("/applied?fieldManager=m"), "application/apply-patch+yaml", s.object("applied", "", lists(1001))).want(http.StatusBadRequest, limit)
 	s.post("/api/v1/namespaces/default/configmaps", `{"metadata":{"name":"typed"`+managedFields(1000)+`}}`).want(http.StatusBadRequest, limit)
 
-	equal(t, "what is stored", []string{"at-the-limit", "brackets"}, s.get(s.path("")).names())
+	testkit.Equal(t, "what is stored", []string{"at-the-limit", "brackets"}, s.get(s.path("")).names())
 	s.get(s.path("/brackets")).want(http.StatusOK, strings.Repeat("{", 30000))
 }
 
@@ -49,7 +51,7 @@ func TestDeepObjectsThatAreStored(t *testing.T) {
 
 	s.get(s.path("/deep")).want(http.StatusOK, nested("a", 2000))
 	s.get(s.path("/too-deep")).want(http.StatusOK, "vestibule.dev/truncated", `"tail":"kept"`)
-	equal(t, "the list", []string{"deep", "too-deep", "too-deep-for-a-list"}, s.get(s.path("")).names())
+	testkit.Equal(t, "the list", []string{"deep", "too-deep", "too-deep-for-a-list"}, s.get(s.path("")).names())
 	s.get(s.path("?watch=true&timeoutSeconds=2")).want(http.StatusOK, `"name":"too-deep"`)
 	s.create("other").want(http.StatusGatewayTimeout, "InitializerTimedOut")
 
@@ -57,7 +59,7 @@ func TestDeepObjectsThatAreStored(t *testing.T) {
 		s.delete(s.path("/" + name)).want(http.StatusOK)
 	}
 	s.merge(s.path("/deep"), `{"metadata":{"finalizers":null}}`).want(http.StatusOK)
-	equal(t, "what is left", nil, s.get(s.path("")).names())
+	testkit.Equal(t, "what is left", nil, s.get(s.path("")).names())
 }
 
 func TestDeepManagedFieldsThatAreStoredAsProtobuf(t *testing.T) {
@@ -65,11 +67,11 @@ func TestDeepManagedFieldsThatAreStoredAsProtobuf(t *testing.T) {
 	fields := &metav1.FieldsV1{}
 	fields.SetRawString(nested("f:a", 9996))
 	var value bytes.Buffer
-	must(t, protobuf.NewSerializer(nil, nil).Encode(&corev1.ConfigMap{
+	testkit.Must(t, protobuf.NewSerializer(nil, nil).Encode(&corev1.ConfigMap{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "deep", UID: "1",
 			ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "m", FieldsType: "FieldsV1", FieldsV1: fields}}},
 	}, &value))
 	s.plant("/registry/configmaps/"+s.namespace+"/deep", value.String())
-	equal(t, "the list", []string{"deep"}, s.get(fmt.Sprintf("/api/v1/namespaces/%s/configmaps", s.namespace)).names())
+	testkit.Equal(t, "the list", []string{"deep"}, s.get(fmt.Sprintf("/api/v1/namespaces/%s/configmaps", s.namespace)).names())
 }

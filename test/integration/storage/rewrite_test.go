@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -20,7 +21,7 @@ func TestPendingObjectsMoveToANewStorageVersion(t *testing.T) {
 	s.redefine(`[{op: replace, path: /spec/versions/0/storage, value: false}, {op: replace, path: /spec/versions/1/storage, value: true},
 		{op: add, path: /spec/versions/0, value: {name: v0, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}},
 		{op: add, path: /spec/versions/-, value: {name: v3, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}}]`)
-	eventually(t, "it is stored as v2", func() bool { return strings.HasPrefix(s.stored(s.key("old")), `{"apiVersion":"example.com/v2"`) })
+	testkit.Until(t, "it is stored as v2", func() bool { return strings.HasPrefix(s.stored(s.key("old")), `{"apiVersion":"example.com/v2"`) })
 	s.get(s.as("v2").path("/old"+optIn)).want(http.StatusOK, `"spec":"kept"`, "vestibule.dev/pending")
 }
 
@@ -32,7 +33,7 @@ func TestPendingObjectsMoveToANewKey(t *testing.T) {
 		for _, name := range names {
 			keys = append(keys, fmt.Sprintf("{name: %s, secret: %s}", name, base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%32s", name))))
 		}
-		must(t, os.WriteFile(file, fmt.Appendf(nil, "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n"+
+		testkit.Must(t, os.WriteFile(file, fmt.Appendf(nil, "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n"+
 			"resources: [{resources: [configmaps, '*.example.com'], providers: [{aesgcm: {keys: [%s]}}]}]", strings.Join(keys, ", ")), 0o600))
 	}
 	useKeys("old")
@@ -44,9 +45,9 @@ func TestPendingObjectsMoveToANewKey(t *testing.T) {
 	s.post(configMaps+optIn, `{"metadata":{"name":"typed"}}`).want(http.StatusAccepted)
 
 	useKeys("new", "old")
-	must(t, server.Restart())
+	testkit.Must(t, server.Restart())
 	for _, key := range []string{"/keys/configmaps/default/typed", "/keys/example.com/" + s.plural + "/default/custom"} {
-		eventually(t, key+" has the new key", func() bool { return strings.HasPrefix(s.stored(key), "k8s:enc:aesgcm:v1:new:") })
+		testkit.Until(t, key+" has the new key", func() bool { return strings.HasPrefix(s.stored(key), "k8s:enc:aesgcm:v1:new:") })
 	}
-	equal(t, "the pending objects", []string{"typed"}, s.await(configMaps+"?labelSelector=vestibule.dev/pending", http.StatusOK).names())
+	testkit.Equal(t, "the pending objects", []string{"typed"}, s.await(configMaps+"?labelSelector=vestibule.dev/pending", http.StatusOK).names())
 }

@@ -11,13 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -64,7 +62,7 @@ func sceneIn(t *testing.T, server *vestibuletest.Server) scene {
 
 func (s scene) on(server *vestibuletest.Server) scene {
 	client, err := rest.HTTPClientFor(server.Admin())
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.host, s.client = server.Admin().Host, client
 	return s
 }
@@ -124,14 +122,14 @@ func (s scene) key(name string) string {
 func (s scene) plant(key, value string) {
 	s.t.Helper()
 	_, err := etcd.Put(s.t.Context(), key, value)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 }
 
 // stored returns what etcd has under a key.
 func (s scene) stored(key string) string {
 	s.t.Helper()
 	reply, err := etcd.Get(s.t.Context(), key)
-	if must(s.t, err); len(reply.Kvs) == 0 {
+	if testkit.Must(s.t, err); len(reply.Kvs) == 0 {
 		return ""
 	}
 	return string(reply.Kvs[0].Value)
@@ -142,7 +140,7 @@ func (s scene) toJSON(text string) string {
 		return text
 	}
 	data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(text, "\t", " ")))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return string(data)
 }
 
@@ -184,7 +182,7 @@ func (s scene) do(method, path, contentType, body string) response {
 // await returns the first answer to a GET that has the code.
 func (s scene) await(path string, code int) (r response) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprintf("GET %s gets %d", path, code), func() bool { r = s.get(path); return r.code == code })
+	testkit.Until(s.t, fmt.Sprintf("GET %s gets %d", path, code), func() bool { r = s.get(path); return r.code == code })
 	return r
 }
 
@@ -212,7 +210,7 @@ func (r response) want(code int, parts ...string) response {
 func (r response) list() (names []string, page metav1.ListMeta) {
 	r.t.Helper()
 	var list metav1.PartialObjectMetadataList
-	must(r.t, json.Unmarshal([]byte(r.want(http.StatusOK).body), &list))
+	testkit.Must(r.t, json.Unmarshal([]byte(r.want(http.StatusOK).body), &list))
 	for _, item := range list.Items {
 		names = append(names, item.Name)
 	}
@@ -223,25 +221,4 @@ func (r response) names() []string {
 	r.t.Helper()
 	names, _ := r.list()
 	return names
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil }) != nil {
-		t.Fatalf("it never came about that %s", what)
-	}
-}
-
-func equal[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestAStallDelaysNoOtherNamespace(t *testing.T) {
@@ -38,13 +40,13 @@ func TestAStallDelaysNoOtherNamespace(t *testing.T) {
 		}
 	}
 	for _, tenant := range stalled {
-		eventually(t, "every step has expired", func() bool { return strings.Count(tenant.get(tenant.path(optIn)).body, `\"expired\":true`) == each })
+		testkit.Until(t, "every step has expired", func() bool { return strings.Count(tenant.get(tenant.path(optIn)).body, `\"expired\":true`) == each })
 	}
 
 	s.create("other").want(http.StatusCreated)
-	equal(t, "the stalled checks that ended first", 0, timedOut.Load())
+	testkit.Equal(t, "the stalled checks that ended first", 0, timedOut.Load())
 	close(release)
 	for _, tenant := range stalled {
-		eventually(t, "every step is skipped", func() bool { return len(tenant.get(tenant.path("")).names()) == each })
+		testkit.Until(t, "every step is skipped", func() bool { return len(tenant.get(tenant.path("")).names()) == each })
 	}
 }

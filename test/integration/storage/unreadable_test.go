@@ -3,6 +3,8 @@ package storage_test
 import (
 	"net/http"
 	"testing"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // reopen gives the resource new storage, as a restart would. With an unreadable object, its watch cache cannot fill.
@@ -27,7 +29,7 @@ func TestAnUnreadableObjectStopsNoDeadline(t *testing.T) {
 			s.create("second").want(http.StatusCreated)
 
 			s.do(http.MethodDelete, s.path("/broken"), "application/json", `{"ignoreStoreReadErrorWithClusterBreakingPotential":true}`).want(http.StatusOK)
-			equal(t, "the list", []string{"first", "second"}, s.await(s.path(""), http.StatusOK).names())
+			testkit.Equal(t, "the list", []string{"first", "second"}, s.await(s.path(""), http.StatusOK).names())
 			s.create("later").want(http.StatusCreated)
 		})
 	}
@@ -53,10 +55,10 @@ func TestAPagedListNeedsNoWatchCache(t *testing.T) {
 	reopen(s)
 
 	names, page := s.get(s.path("?limit=2")).list()
-	equal(t, "the first page", []string{"a", "d"}, names)
-	equal(t, "the remaining count", nil, page.RemainingItemCount)
+	testkit.Equal(t, "the first page", []string{"a", "d"}, names)
+	testkit.Equal(t, "the remaining count", nil, page.RemainingItemCount)
 	names, page = s.get(s.path("?limit=2&continue=" + page.Continue)).list()
-	equal(t, "the second page", []string{"e"}, names)
-	equal(t, "the token after it", "", page.Continue)
-	equal(t, "an informer's first list", []string{"a", "d", "e"}, s.get(s.path("?limit=500&resourceVersion=0")).names())
+	testkit.Equal(t, "the second page", []string{"e"}, names)
+	testkit.Equal(t, "the token after it", "", page.Continue)
+	testkit.Equal(t, "an informer's first list", []string{"a", "d", "e"}, s.get(s.path("?limit=500&resourceVersion=0")).names())
 }

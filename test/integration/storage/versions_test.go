@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // retire stops serving v2, and only then lets a reveal check pass.
@@ -31,14 +33,14 @@ func TestAStepIsSkippedInAnotherVersion(t *testing.T) {
 	s := newScene(t)
 	s.gate(quickIgnore)
 	retire(s, func() { s.as("v2").stage("orphan", "", "") })
-	eventually(t, "it is revealed", func() bool { return strings.Contains(s.get(s.path("")).body, `"orphan"`) })
+	testkit.Until(t, "it is revealed", func() bool { return strings.Contains(s.get(s.path("")).body, `"orphan"`) })
 }
 
 func TestAFailedObjectIsFinalizedInAnotherVersion(t *testing.T) {
 	s := newScene(t)
 	s.plant(s.key("failed"), s.object("failed", `,"uid":"1","finalizers":["cleanup.vestibule.dev/a.example.com"],"labels":{"vestibule.dev/pending":"a.example.com"},`+
 		`"annotations":{"vestibule.dev/initializers":"{\"pending\":[{\"name\":\"a.example.com\"}],\"version\":\"v0\",\"result\":{\"code\":403}}"}`, ""))
-	eventually(t, "the server has acted", func() bool {
+	testkit.Until(t, "the server has acted", func() bool {
 		stored := s.stored(s.key("failed"))
 		return stored == "" || strings.Contains(stored, "deletionTimestamp")
 	})

@@ -19,36 +19,37 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // unpack returns the data directory in an archive that testdata/record.sh made, and the objects as their server gave them.
 func unpack(t *testing.T, archive string) (dir string, objects []*unstructured.Unstructured) {
 	file, err := os.Open(archive)
-	must(t, err)
+	testkit.Must(t, err)
 	defer file.Close()
 	plain, err := gzip.NewReader(file)
-	must(t, err)
+	testkit.Must(t, err)
 	dir = t.TempDir()
 	root, err := os.OpenRoot(dir)
-	must(t, err)
+	testkit.Must(t, err)
 	defer root.Close()
 	for entries := tar.NewReader(plain); ; {
 		entry, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		must(t, err)
+		testkit.Must(t, err)
 		if entry.Typeflag == tar.TypeDir {
-			must(t, root.MkdirAll(entry.Name, 0o700))
+			testkit.Must(t, root.MkdirAll(entry.Name, 0o700))
 			continue
 		}
 		content, err := io.ReadAll(entries)
-		must(t, err)
-		must(t, root.WriteFile(entry.Name, content, 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, root.WriteFile(entry.Name, content, 0o600))
 	}
 	recorded, err := root.ReadFile("objects.json")
-	must(t, err)
-	must(t, json.Unmarshal(recorded, &objects))
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(recorded, &objects))
 	return dir, objects
 }
 
@@ -60,13 +61,13 @@ var stateTime = regexp.MustCompile(`\\?"(?:started|finished|deadline)\\?":\\?"([
 func keepWaiting(t *testing.T, dir string) {
 	const layout = "2006-01-02T15:04:05"
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(dir, "etcd"))
-	must(t, err)
-	defer func() { must(t, etcd.Close()) }()
+	testkit.Must(t, err)
+	defer func() { testkit.Must(t, etcd.Close()) }()
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL()}, Logger: zap.NewNop()})
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
 	stored, err := client.Get(t.Context(), "/registry/", clientv3.WithPrefix())
-	must(t, err)
+	testkit.Must(t, err)
 	for _, kv := range stored.Kvs {
 		if !strings.HasPrefix(path.Base(string(kv.Key)), "waiting") {
 			continue
@@ -74,7 +75,7 @@ func keepWaiting(t *testing.T, dir string) {
 		var age time.Duration
 		for i, match := range stateTime.FindAllSubmatch(kv.Value, -1) {
 			then, err := time.Parse(layout, string(match[1]))
-			must(t, err)
+			testkit.Must(t, err)
 			if i == 0 { // when the head's turn began
 				age = time.Since(then).Truncate(time.Second)
 			}
@@ -84,6 +85,6 @@ func keepWaiting(t *testing.T, dir string) {
 			t.Fatalf("%s has no state", kv.Key)
 		}
 		_, err := client.Put(t.Context(), string(kv.Key), string(kv.Value))
-		must(t, err)
+		testkit.Must(t, err)
 	}
 }

@@ -1,21 +1,19 @@
 package upgrade_test
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"testing"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // client is one user's. All sees pending objects too.
@@ -38,15 +36,15 @@ func (c client) get(t *testing.T, obj object) (object, error) {
 func (c client) lists(t *testing.T, obj object) bool {
 	t.Helper()
 	list, err := in(c.ordinary, obj).List(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	return slices.ContainsFunc(list.Items, func(item unstructured.Unstructured) bool { return item.GetUID() == obj.GetUID() })
 }
 
 func (c client) complete(t *testing.T, obj object, step string) error {
 	t.Helper()
 	current, err := c.get(t, obj)
-	must(t, err)
-	must(t, initialization.Complete(current, step))
+	testkit.Must(t, err)
+	testkit.Must(t, initialization.Complete(current, step))
 	_, err = in(c.all, obj).Update(t.Context(), current, metav1.UpdateOptions{})
 	return err
 }
@@ -54,14 +52,14 @@ func (c client) complete(t *testing.T, obj object, step string) error {
 func (c client) remove(t *testing.T, obj object) {
 	t.Helper()
 	if err := in(c.ordinary, obj).Delete(t.Context(), obj.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	c.awaitGone(t, obj)
 }
 
 func (c client) awaitGone(t *testing.T, obj object) {
 	t.Helper()
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if _, err := c.get(t, obj); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New(obj.GetName()+" is still there"), err)
 		}
@@ -71,27 +69,10 @@ func (c client) awaitGone(t *testing.T, obj object) {
 
 func (c client) awaitVisible(t *testing.T, obj object) {
 	t.Helper()
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if !c.lists(t, obj) {
 			return errors.New(obj.GetName() + " is not listed")
 		}
 		return nil
 	})
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(t.Context(), 25*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	must(t, last)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -44,7 +45,7 @@ func TestUpgrade(t *testing.T) {
 			continue
 		}
 		got, err := admin.get(t, want)
-		must(t, err)
+		testkit.Must(t, err)
 		if diff := lost(t, want, got); diff != "" {
 			t.Errorf("%s %s (-recorded +got):\n%s", want.GetKind(), want.GetName(), diff)
 		}
@@ -57,31 +58,31 @@ func TestUpgrade(t *testing.T) {
 	each("failed", "is removed", admin.awaitGone)
 	each("overdue-ignore", "is revealed", admin.awaitVisible)
 	each("waiting", "is answered", func(t *testing.T, obj object) {
-		must(t, alice.complete(t, obj, "first.example.com"))
-		must(t, ivy.complete(t, obj, "second.example.com"))
+		testkit.Must(t, alice.complete(t, obj, "first.example.com"))
+		testkit.Must(t, ivy.complete(t, obj, "second.example.com"))
 		admin.awaitVisible(t, obj)
 	})
 	each("waiting-second", "keeps its subjects", func(t *testing.T, obj object) {
 		if err := alice.complete(t, obj, "second.example.com"); !apierrors.IsForbidden(err) {
 			t.Errorf("an answer by another user gave %v", err)
 		}
-		must(t, ivy.complete(t, obj, "second.example.com"))
+		testkit.Must(t, ivy.complete(t, obj, "second.example.com"))
 		admin.awaitVisible(t, obj)
 	})
 	each("waiting-deleted", "is deleted", admin.remove)
 	each("live", "is updated", func(t *testing.T, obj object) {
 		current, err := admin.get(t, obj)
-		must(t, err)
+		testkit.Must(t, err)
 		current.SetLabels(map[string]string{"updated": "yes"})
 		_, err = in(admin.all, obj).Update(t.Context(), current, metav1.UpdateOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 	})
 	each("revealed", "would be gated again", func(t *testing.T, obj object) {
 		again := obj.DeepCopy()
 		delete(again.Object, "metadata")
 		again.SetName("again")
 		again.SetLabels(obj.GetLabels())
-		eventually(t, func() error { // A quota refuses creates until it has been counted.
+		testkit.Eventually(t, func() error { // A quota refuses creates until it has been counted.
 			created, err := in(alice.all, obj).Create(t.Context(), again, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if err == nil && !initialization.IsPending(created) {
 				t.Error("the stored configuration gates nothing")
@@ -109,9 +110,9 @@ func TestUpgrade(t *testing.T) {
 // lost describes what got lacks of recorded. It may have more, such as defaults, and another status.
 func lost(t *testing.T, recorded, got object) string {
 	before, err := initialization.Read(recorded)
-	must(t, err)
+	testkit.Must(t, err)
 	after, err := initialization.Read(got)
-	must(t, err)
+	testkit.Must(t, err)
 	want := recorded.DeepCopy()
 	for _, path := range [][]string{
 		{"status"}, {"metadata", "resourceVersion"}, {"metadata", "managedFields"}, {"metadata", "annotations", initialization.Annotation},

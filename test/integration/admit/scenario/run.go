@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // Run runs the scenarios against a server that has the CRD and the admitters.
@@ -59,9 +61,9 @@ func (s suite) mutations(t *testing.T) {
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			must(t, s.create(t, object(t, test.name, test.version, test.sent)))
+			testkit.Must(t, s.create(t, object(t, test.name, test.version, test.sent)))
 			stored, err := s.gadgets(test.version).Get(t.Context(), test.name, metav1.GetOptions{})
-			must(t, err)
+			testkit.Must(t, err)
 			for _, field := range []string{"creationTimestamp", "generation", "managedFields", "namespace", "resourceVersion", "uid"} {
 				unstructured.RemoveNestedField(stored.Object, "metadata", field)
 			}
@@ -95,7 +97,7 @@ func (s suite) refusals(t *testing.T) {
 			}
 			_, err = s.gadgets("v1").Get(t.Context(), test.name, metav1.GetOptions{})
 			wantError(t, err, 404)
-			must(t, s.create(t, object(t, "after-"+test.name, "v1", `{}`)))
+			testkit.Must(t, s.create(t, object(t, "after-"+test.name, "v1", `{}`)))
 		})
 	}
 }
@@ -106,7 +108,7 @@ func (s suite) builtIn(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "built-in"},
 		Data:       map[string]string{"kept": "", "removed": "x"},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	got.ObjectMeta = metav1.ObjectMeta{Labels: got.Labels}
 	want := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"example.com/a": ""}},
@@ -125,7 +127,7 @@ func (s suite) request(t *testing.T) {
 	config.WarningHandler = rest.NewWarningWriter(&warnings, rest.WarningWriterOptions{})
 	s.client = dynamic.NewForConfigOrDie(config)
 	got, err := s.gadgets("v1").Create(t.Context(), object(t, "request", "v1", `{}`), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	must(t, err)
+	testkit.Must(t, err)
 	if user, _, _ := unstructured.NestedString(got.Object, "spec", "known"); user != "alice" {
 		t.Errorf("the mutator saw user %q, want alice", user)
 	}
@@ -136,11 +138,11 @@ func (s suite) request(t *testing.T) {
 
 func (s suite) protected(t *testing.T) {
 	gadgets := s.gadgets("v1")
-	must(t, s.create(t, object(t, "precious", "v1", `{"spec":{"known":"protected"}}`)))
+	testkit.Must(t, s.create(t, object(t, "precious", "v1", `{"spec":{"known":"protected"}}`)))
 	wantError(t, gadgets.Delete(t.Context(), "precious", metav1.DeleteOptions{}), 403, Validator, "precious is protected")
 	wantError(t, gadgets.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}), 403, Validator, `"precious"`, "precious is protected")
 	_, err := gadgets.Get(t.Context(), "precious", metav1.GetOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func (s suite) terminating(t *testing.T) {
@@ -150,13 +152,13 @@ func (s suite) terminating(t *testing.T) {
 		_, err := gadgets.Patch(t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		return err
 	}
-	must(t, s.create(t, object(t, name, "v1", `{"metadata":{"finalizers":["example.com/a","example.com/b"]},"spec":{"size":11}}`)))
-	must(t, gadgets.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	testkit.Must(t, s.create(t, object(t, name, "v1", `{"metadata":{"finalizers":["example.com/a","example.com/b"]},"spec":{"size":11}}`)))
+	testkit.Must(t, gadgets.Delete(t.Context(), name, metav1.DeleteOptions{}))
 
 	wantError(t, patch(`{"spec":{"size":12}}`), 403, "spec.size is over 10")
 	wantError(t, patch(`{"metadata":{"finalizers":["example.com/a"]},"spec":{"size":12}}`), 403, "spec.size is over 10")
-	must(t, patch(`{"metadata":{"finalizers":["example.com/a"]}}`))
-	must(t, patch(`{"metadata":{"finalizers":null}}`))
+	testkit.Must(t, patch(`{"metadata":{"finalizers":["example.com/a"]}}`))
+	testkit.Must(t, patch(`{"metadata":{"finalizers":null}}`))
 	_, err := gadgets.Get(t.Context(), name, metav1.GetOptions{})
 	wantError(t, err, 404)
 }
@@ -164,18 +166,11 @@ func (s suite) terminating(t *testing.T) {
 func object(t *testing.T, name, version, fields string) *unstructured.Unstructured {
 	t.Helper()
 	obj := &unstructured.Unstructured{}
-	must(t, utiljson.Unmarshal([]byte(fields), &obj.Object))
+	testkit.Must(t, utiljson.Unmarshal([]byte(fields), &obj.Object))
 	obj.SetAPIVersion(fmt.Sprintf("%s/%s", Gadgets.Group, version))
 	obj.SetKind("Gadget")
 	obj.SetName(name)
 	return obj
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, code int32, says ...string) {

@@ -4,17 +4,16 @@ import (
 	"context"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // RunAsWebhooks serves the admitters on loopback and runs the scenarios against
@@ -23,7 +22,7 @@ func RunAsWebhooks(t *testing.T, admin *rest.Config) {
 	for _, subset := range Subsets() {
 		t.Run(subset.Name, func(t *testing.T) {
 			Serve(t, admin, subset.Admitters)
-			Eventually(t, func() error { return subset.Check(t, admin) })
+			testkit.Eventually(t, func() error { return subset.Check(t, admin) })
 		})
 	}
 
@@ -34,7 +33,7 @@ func RunAsWebhooks(t *testing.T, admin *rest.Config) {
 				Create(t.Context(), object(t, name, "v1", `{}`), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		}
-		Eventually(t, func() error { return Subset{Admitters: Admitters()}.Check(t, admin) })
+		testkit.Eventually(t, func() error { return Subset{Admitters: Admitters()}.Check(t, admin) })
 		Run(t, admin)
 
 		server.Close()
@@ -46,34 +45,23 @@ func RunAsWebhooks(t *testing.T, admin *rest.Config) {
 func Serve(t *testing.T, admin *rest.Config, admitters map[string]admit.Admitter) *httptest.Server {
 	handler := &admit.Handler{}
 	for name, admitter := range admitters {
-		must(t, handler.Add(name, admitter))
+		testkit.Must(t, handler.Add(name, admitter))
 	}
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
 	ca, err := cert.EncodeCertificates(server.Certificate())
-	must(t, err)
+	testkit.Must(t, err)
 
 	mutating, validating := handler.Configurations("scenarios", registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: ca})
 	registration := kubernetes.NewForConfigOrDie(admin).AdmissionregistrationV1()
 	_, err = registration.MutatingWebhookConfigurations().Create(t.Context(), mutating, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = registration.ValidatingWebhookConfigurations().Create(t.Context(), validating, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
-		must(t, registration.MutatingWebhookConfigurations().Delete(ctx, mutating.Name, metav1.DeleteOptions{}))
-		must(t, registration.ValidatingWebhookConfigurations().Delete(ctx, validating.Name, metav1.DeleteOptions{}))
+		testkit.Must(t, registration.MutatingWebhookConfigurations().Delete(ctx, mutating.Name, metav1.DeleteOptions{}))
+		testkit.Must(t, registration.ValidatingWebhookConfigurations().Delete(ctx, validating.Name, metav1.DeleteOptions{}))
 	})
 	return server
-}
-
-// Eventually repeats check until it passes.
-func Eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	_ = wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	must(t, last)
 }
