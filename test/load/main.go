@@ -34,7 +34,7 @@ type row struct {
 }
 
 var rows = []row{
-	{"overhead", creates("Not gated, against no gate and filter", goal{0.97, 0.99}, vestibule("shipped", 0, nil), vestibule("no-gate", 0, nil))},
+	{"overhead", creates("Not gated, against no gate and filter", goal{0.97, 0.99}, vestibule("shipped", 0, nil), withoutGate)},
 	{"plain", creates("Not gated, against 1.34", goal{1, 1.25}, vestibule("shipped", 0, nil), withWebhooks(0))},
 	{"one", creates("1 external initializer, against 1.9.8", goal{1, 1.25}, vestibule("shipped", 1, runControllers), original(1))},
 	{"three", creates("3 external initializers, against 1.9.8", goal{1.1, 1.5}, vestibule("shipped", 3, runControllers), original(3))},

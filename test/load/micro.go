@@ -71,7 +71,7 @@ func (b *bench) compareBenchmarks(work string, goal goal, ours, peer benchmark) 
 
 // noRule times the matching of a create whose resource no rule names.
 func (b *bench) noRule(ctx context.Context) error {
-	found, err := b.goBenchmarks(ctx, "configuration", "^BenchmarkMatch$/ungated")
+	found, err := b.goBenchmarks(ctx, "internal/configuration", "^BenchmarkMatch$/ungated")
 	if err != nil {
 		return err
 	}

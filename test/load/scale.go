@@ -43,7 +43,7 @@ func (b *bench) lists(ctx context.Context) error {
 			b.results = append(b.results, r)
 		}
 		return nil
-	}, vestibule("shipped", 0, nil), vestibule("no-gate", 0, nil))
+	}, vestibule("shipped", 0, nil), withoutGate)
 }
 
 func (s *server) drain(ctx context.Context, path string) error {

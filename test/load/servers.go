@@ -87,34 +87,40 @@ func vestibule(variant string, steps int, run func(context.Context, *server) err
 		if err != nil {
 			return err
 		}
-		port, err := cluster.FreePort()
-		if err != nil {
+		if err := s.startVestibule(ctx, program, variant, dir, args...); err != nil {
 			return err
 		}
-		process := &cluster.Process{
-			Path: program,
-			Args: slices.Concat([]string{variant, "--standalone", "--data-dir", dir, fmt.Sprint("--secure-port=", port)}, args),
-			Env:  []string{"TMPDIR=" + filepath.Dir(dir)}, // A server that is killed leaves etcd's socket behind.
-			Log:  dir + ".log",
-			Ready: func(ctx context.Context) (err error) {
-				if s.admin, err = clientcmd.BuildConfigFromFlags("", filepath.Join(dir, "admin.kubeconfig")); err != nil {
-					return err
-				}
-				return cluster.Answers(s.admin, "/readyz")(ctx)
-			},
-		}
-		s.processes, s.steps = []*cluster.Process{process}, work.Steps(steps)
-		if err := process.Start(ctx); err != nil {
-			return err
-		}
-		if s.client, err = newClient(s.admin); err != nil {
-			return err
-		}
+		s.steps = work.Steps(steps)
 		if err := s.configureInitializers(ctx, ourConfigurations, "vestibule.dev/v1alpha1"); err != nil || run == nil {
 			return err
 		}
 		return run(ctx, s)
 	}
+}
+
+func (s *server) startVestibule(ctx context.Context, program, variant, dir string, args ...string) error {
+	port, err := cluster.FreePort()
+	if err != nil {
+		return err
+	}
+	process := &cluster.Process{
+		Path: program,
+		Args: slices.Concat([]string{variant, "--standalone", "--data-dir", dir, fmt.Sprint("--secure-port=", port)}, args),
+		Env:  []string{"TMPDIR=" + filepath.Dir(dir)}, // A server that is killed leaves etcd's socket behind.
+		Log:  dir + ".log",
+		Ready: func(ctx context.Context) (err error) {
+			if s.admin, err = clientcmd.BuildConfigFromFlags("", filepath.Join(dir, "admin.kubeconfig")); err != nil {
+				return err
+			}
+			return cluster.Answers(s.admin, "/readyz")(ctx)
+		},
+	}
+	s.processes = []*cluster.Process{process}
+	if err := process.Start(ctx); err != nil {
+		return err
+	}
+	s.client, err = newClient(s.admin)
+	return err
 }
 
 // original is Kubernetes 1.9 with its own initializers, and no admission plugin that we do not run.

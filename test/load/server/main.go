@@ -25,7 +25,7 @@ var variants = map[string]func(*options.AdmissionOptions){
 
 func main() {
 	if len(os.Args) < 2 || variants[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: server shipped|compiled-in|no-gate [flags of sample-apiserver]")
+		fmt.Fprintln(os.Stderr, "usage: server shipped|compiled-in [flags of sample-apiserver]")
 		os.Exit(2)
 	}
 	cmd := command.New(os.Args[2:], variants[os.Args[1]])
