@@ -29,9 +29,9 @@ import (
 func TestWaitEndsBeforeTheHostCutsIt(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "slow")
-	_, err := s.alice.Create(t.Context(), workload("web"), metav1.CreateOptions{})
-	if details := storedAs(err); details == nil || details.UID != s.await("web").UID || details.RetryAfterSeconds != 0 {
-		t.Fatalf("got %#v, want our 504 with the object's UID and no Retry-After", err)
+	_, err := s.createOnce(host.User("alice"), "web")
+	if details := storedAs(err); details == nil || details.UID != s.await("web").UID || details.RetryAfterSeconds != 1 {
+		t.Fatalf("got %#v, want our 504 with the object's UID and Retry-After", err)
 	}
 	testkit.Must(t, s.complete(host.Admin(), "web", "slow"))
 	_, err = s.alice.Get(t.Context(), "web", metav1.GetOptions{})

@@ -30,9 +30,6 @@ import (
 	"github.com/vestibule/vestibule/internal/testkit"
 )
 
-// longestHold is three quarters of the host's request timeout.
-const longestHold = 45 * time.Second
-
 // throttled counts the 429s that a client gets, which its own retries would hide.
 type throttled struct{ count atomic.Int64 }
 
@@ -54,7 +51,8 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // flood sends n held requests at once. The initializer answers none until it has found hold of them pending
-// and an unrelated user has been served meanwhile.
+// and an unrelated user has been served meanwhile. Each must return its finished object: if a busy machine
+// outlasts one hold, client-go's retry joins the pending create.
 func flood(t *testing.T, n, hold int, send func(client workloadClient, w *samplev1.Workload) (*samplev1.Workload, error)) {
 	ctx, s := t.Context(), newSpace(t, "scan")
 	var others throttled
@@ -70,20 +68,13 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 	initializer := others.on(s.account("scan", initializerRole))
 
 	var requests, bystander sync.WaitGroup
-	var failed, late atomic.Int64
+	var failed, returned atomic.Int64
 	started := time.Now()
 	for i := range n {
 		requests.Go(func() {
 			name := fmt.Sprintf("w%d", i)
 			w, err := send(s.alice, workload(name))
-			if storedAs(err) != nil && time.Since(started) >= longestHold {
-				// The machine is too busy to finish within one hold. The object must still come through.
-				late.Add(1)
-				err = wait.PollUntilContextTimeout(ctx, 5*time.Second, patience, false, func(ctx context.Context) (bool, error) {
-					w, err = s.alice.Get(ctx, name, metav1.GetOptions{})
-					return err == nil, nil
-				})
-			}
+			returned.Add(1)
 			if (err != nil || w.Annotations[creatorAnnotation] == "") && failed.Add(1) <= 3 {
 				t.Errorf("request %d did not return a finished object: %v", i, err)
 			}
@@ -115,10 +106,13 @@ func flood(t *testing.T, n, hold int, send func(client workloadClient, w *sample
 	}
 	t.Logf("%d were held after %v", hold, time.Since(started).Round(time.Millisecond))
 	testkit.Must(t, useCluster())
+	if early := returned.Load(); early > 0 {
+		t.Errorf("%d requests returned before the initializer had started", early)
+	}
 	s.run(initializer, "scan", recordCreator, runner.WithConcurrency(32))
 
 	requests.Wait()
-	t.Logf("all %d had returned after %v, %d of them when their hold had run out", n, time.Since(started).Round(time.Millisecond), late.Load())
+	t.Logf("all %d had returned after %v", n, time.Since(started).Round(time.Millisecond))
 	if failed.Load() > 0 || others.count.Load() > 0 {
 		t.Errorf("%d requests failed; the initializer and the unrelated user got %d 429s", failed.Load(), others.count.Load())
 	}

@@ -196,6 +196,7 @@ func TestADryRunIsCheckedAndNotCharged(t *testing.T) {
 	admin.refused(admin.create(workload(ns, "w", "2"), metav1.DryRunAll), 403, "exceeded quota")
 	admin.ok(admin.create(workload(ns, "w", "1"), metav1.DryRunAll))
 	admin.ok(q.uses("0"))
+	admin.ok(admin.create(workload(ns, "w", "1"))) // It needs the whole quota.
 }
 
 func TestACustomResourceIsChargedWhenItScales(t *testing.T) {

@@ -146,6 +146,14 @@ func TestNamedObjectOutlastsItsClient(t *testing.T) {
 	create := s.hold("one")
 	create.cancel()
 	<-create.reply
+
+	// By the time that the server has withdrawn the object of a client that left later, it has seen the first leave.
+	count := func() int { return len(s.admin.get(s.path() + optIn).names()) }
+	later := s.alice.start(http.MethodPost, s.path(), jsonType, s.manifest("'', generateName: later-"))
+	testkit.Until(t, "the later object is stored", func() bool { return count() == 2 })
+	later.cancel()
+	testkit.Until(t, "the later object is withdrawn", func() bool { return count() < 2 })
+
 	s.finish(s.ivy, "one").want(http.StatusOK)
 	s.waitsFor("one")
 }

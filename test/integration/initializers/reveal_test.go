@@ -175,6 +175,9 @@ func TestStaleWriteFailsNothing(t *testing.T) {
 	testkit.Must(t, initialization.Complete(stale, stepA))
 	s.ivy.put(s.path("one"), stale).want(http.StatusConflict, "has been modified")
 	testkit.Equal(t, "the result", nil, s.state("one").Result)
+	s.hook(hook{})
+	s.finish(s.ivy, "one").want(http.StatusOK)
+	s.waitsFor("one")
 }
 
 func TestSkipOutlastsAnOutage(t *testing.T) {
