@@ -25,8 +25,7 @@ import (
 // SharedInformerFactory (RecommendedOptions.ApplyTo does all that), and before any store is made.
 // Every plugin passes through upstream's generic plugin initializer and then through pluginInitializers.
 //
-// It cannot see the RecommendedOptions. Register here the plugins that were in their Admission field,
-// pass what their ExtraAdmissionInitializers returns as pluginInitializers, and put their FeatureGate in the config.
+// Only options from [TakeOver] know the plugins, initializers and feature gate of a server's RecommendedOptions.
 func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitializers ...admission.PluginInitializer) error {
 	if o == nil {
 		return nil
@@ -50,6 +49,13 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	enabled := o.enabledPlugins()
 	klog.Background().Info("Admission plugins run in this order", "plugins", strings.Join(enabled, ","))
 	features := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate) // As Config.Complete will.
+	if o.takeover != nil {
+		features = cmp.Or(o.takeover.recommended.FeatureGate, features)
+	}
+	extraInitializers, err := o.takeover.initializers(c)
+	if err != nil {
+		return err
+	}
 	hostInitializer, hostDecorators, err := applyHost(c, client, dynamicClient, features, enabled)
 	if err != nil {
 		return err
@@ -73,7 +79,7 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, pluginInitializers)
+		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, extraInitializers, pluginInitializers)
 	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
 		if o.ConfigFile != "" {
 			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)

@@ -35,6 +35,9 @@ func (o *AdmissionOptions) DeclareWorkloads(shapes ...workload.Shape) {
 func (o *AdmissionOptions) registerCatalog() {
 	o.catalog.tolerations = defaulttolerationseconds.NewOptions()
 	for _, plugin := range classic.Plugins(o.catalog.tolerations) {
+		if slices.Contains(o.Plugins.Registered(), plugin.Name) {
+			continue // The server has its own.
+		}
 		plugin.Register(o.Plugins)
 		o.DefaultOffPlugins.Insert(plugin.Name)
 

@@ -1,6 +1,7 @@
 package options
 
 import (
+	"fmt"
 	"slices"
 
 	mutatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
@@ -15,6 +16,10 @@ import (
 )
 
 func (o *AdmissionOptions) registerGate() {
+	if slices.Contains(o.Plugins.Registered(), initializers.PluginName) {
+		o.mistakes = append(o.mistakes, fmt.Errorf("admission plugin %q is registered twice", initializers.PluginName))
+		return
+	}
 	initializers.Register(o.Plugins)
 	afterMutators := slices.Index(o.RecommendedPluginOrder, mutatingwebhook.PluginName) + 1
 	o.RecommendedPluginOrder = slices.Insert(o.RecommendedPluginOrder, afterMutators, initializers.PluginName)

@@ -17,7 +17,7 @@ import (
 )
 
 // AdmissionOptions holds the plugin registry, the order of the chain and the settings of initializers.
-// Make one with [NewAdmissionOptions].
+// Make one with [TakeOver] or [NewAdmissionOptions].
 type AdmissionOptions struct {
 	// AdmissionOptions supplies Plugins, RecommendedPluginOrder, DefaultOffPlugins,
 	// Decorators, EnablePlugins, DisablePlugins and ConfigFile.
@@ -45,15 +45,19 @@ type AdmissionOptions struct {
 	rollout    rollout
 	compiledIn compiledIn
 	originals  originals
+	takeover   *takeover
 	placements []placement
 	// mistakes are the embedder's, from calls that return no error. Validate reports them.
 	mistakes []error
 }
 
 // NewAdmissionOptions returns every plugin of the library in the recommended order, and the default settings.
-func NewAdmissionOptions() *AdmissionOptions {
+func NewAdmissionOptions() *AdmissionOptions { return extend(*genericoptions.NewAdmissionOptions()) }
+
+// extend adds the library's plugins and settings to upstream's options, whose registry and default-off set it shares.
+func extend(base genericoptions.AdmissionOptions) *AdmissionOptions {
 	o := &AdmissionOptions{
-		AdmissionOptions: *genericoptions.NewAdmissionOptions(),
+		AdmissionOptions: base,
 		RequiredPlugins:  sets.New[string](),
 		InitializerWait:  30 * time.Second,
 		MaxHeldCreates:   10000,
@@ -65,8 +69,15 @@ func NewAdmissionOptions() *AdmissionOptions {
 		},
 		HostRequestTimeout: time.Minute,
 	}
+	if o.DefaultOffPlugins == nil {
+		o.DefaultOffPlugins = sets.New[string]()
+	}
+	o.RecommendedPluginOrder = genericoptions.NewAdmissionOptions().RecommendedPluginOrder
 	o.registerGate()
 	o.registerCatalog()
+	registered := sets.New(o.Plugins.Registered()...)
+	recommended := slices.DeleteFunc(o.RecommendedPluginOrder, func(name string) bool { return !registered.Has(name) })
+	o.RecommendedPluginOrder = restore(slices.Clone(base.RecommendedPluginOrder), recommended)
 	o.originals = originals{plugins: o.Plugins, defaultOff: o.DefaultOffPlugins, order: slices.Clone(o.RecommendedPluginOrder)}
 	o.placements = []placement{{name: initializers.PluginName, neighbor: mutatingwebhook.PluginName, after: true}}
 	return o
@@ -99,7 +110,7 @@ func (o *AdmissionOptions) Validate() []error {
 	if o == nil {
 		return nil
 	}
-	errs := slices.Concat(o.mistakes, o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.catalog.validate(), o.validateRollout())
+	errs := slices.Concat(o.mistakes, o.takeover.validate(), o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.catalog.validate(), o.validateRollout())
 	if o.InitializerWait <= 0 {
 		errs = append(errs, fmt.Errorf("--initializer-wait must be positive, not %v", o.InitializerWait))
 	}

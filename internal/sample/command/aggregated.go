@@ -33,9 +33,8 @@ func newAggregatedOptions(api standalone.API) *aggregatedOptions {
 		api:         api,
 		serverRun:   genericoptions.NewServerRunOptions(),
 		recommended: genericoptions.NewRecommendedOptions("/registry/"+api.StorageVersion.Group, codec),
-		admission:   options.NewAdmissionOptions(),
 	}
-	o.recommended.Admission = nil
+	o.admission = options.TakeOver(o.recommended)
 	o.recommended.Etcd.StorageConfig.EncodeVersioner = api.StorageVersion
 	// Without a grace period, an open watch holds up the shutdown for a minute.
 	o.serverRun.ShutdownWatchTerminationGracePeriod = 2 * time.Second

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/authentication/user"
 	genericserver "k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
@@ -37,12 +38,14 @@ import (
 )
 
 // serve is upstream's start-up, with the lines that an adopter adds marked as ours.
-func serve(ctx context.Context, listener net.Listener, args []string) error {
+func serve(ctx context.Context, listener net.Listener, args []string, theirs ...func(*genericoptions.RecommendedOptions)) error {
 	o := server.NewWardleServerOptions(io.Discard, io.Discard)
 	o.ComponentGlobalsRegistry = compatibility.NewComponentGlobalsRegistry()
 	o.RecommendedOptions.SecureServing.Listener = listener
-	admission := options.NewAdmissionOptions() // ours
-	o.RecommendedOptions.Admission = nil       // ours
+	for _, configure := range theirs {
+		configure(o.RecommendedOptions)
+	}
+	admission := options.TakeOver(o.RecommendedOptions) // ours
 	flags := server.NewCommandStartWardleServer(ctx, o, true).Flags()
 	admission.AddFlags(flags) // ours
 	if err := flags.Parse(args); err != nil {
@@ -61,6 +64,10 @@ func serve(ctx context.Context, listener net.Listener, args []string) error {
 	if err != nil {
 		return err
 	}
+	s.GenericAPIServer.AddPostStartHookOrDie("start-sample-server-informers", func(hook genericserver.PostStartHookContext) error {
+		o.SharedInformerFactory.Start(hook.Done())
+		return nil
+	})
 	return s.GenericAPIServer.PrepareRun().RunWithContext(ctx)
 }
 
@@ -158,7 +165,7 @@ initializers:
 `
 
 // start runs the server with a standalone one as its host. It returns an administrator's configuration once the probe passes.
-func start(t *testing.T, host *vestibuletest.Server, probe string) *rest.Config {
+func start(t *testing.T, host *vestibuletest.Server, probe string, theirs ...func(*genericoptions.RecommendedOptions)) *rest.Config {
 	dir := t.TempDir()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(dir, "etcd"))
 	must(t, err)
@@ -182,7 +189,7 @@ func start(t *testing.T, host *vestibuletest.Server, probe string) *rest.Config 
 			"--tls-cert-file", serving.CertFile, "--tls-private-key-file", serving.KeyFile, "--client-ca-file", ca.File,
 			"--kubeconfig", host.Kubeconfig(), "--authentication-kubeconfig", host.Kubeconfig(), "--authorization-kubeconfig", host.Kubeconfig(),
 			"--enable-priority-and-fairness=false",
-		})
+		}, theirs...)
 		stop(err)
 		stopped <- err
 	}()
