@@ -32,6 +32,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/vestibuletest"
@@ -81,7 +82,7 @@ func chainOfTheirOwn(api http.Handler, c *genericserver.Config) http.Handler {
 
 func TestREADMEHasTheSameLines(t *testing.T) {
 	source, err := os.ReadFile("adoption_test.go")
-	must(t, err)
+	testkit.Must(t, err)
 	var ours []string
 	for line := range strings.Lines(string(source)) {
 		if code, marked := strings.CutSuffix(strings.TrimSpace(line), "// ours"); marked {
@@ -93,7 +94,7 @@ func TestREADMEHasTheSameLines(t *testing.T) {
 	}
 
 	readme, err := os.ReadFile("../../../README.md")
-	must(t, err)
+	testkit.Must(t, err)
 	parts := strings.Split(string(readme), "<!-- adoption -->")
 	if len(parts) != 3 {
 		t.Fatalf("the README has %d adoption markers, want 2", len(parts)-1)
@@ -117,7 +118,7 @@ func TestFlundersAreGated(t *testing.T) {
 	flunderClient := versioned.NewForConfigOrDie(config).WardleV1alpha1()
 	flunders := flunderClient.Flunders(metav1.NamespaceDefault)
 	watcher, err := flunders.Watch(ctx, metav1.ListOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	defer watcher.Stop()
 
 	stopped := make(chan error, 1)
@@ -136,11 +137,11 @@ func TestFlundersAreGated(t *testing.T) {
 	}()
 	defer func() {
 		cancel()
-		must(t, <-stopped)
+		testkit.Must(t, <-stopped)
 	}()
 
 	created, err := flunders.Create(ctx, &wardle.Flunder{ObjectMeta: metav1.ObjectMeta{Name: "fresh"}}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	if created.Spec.Reference != "alice" || initialization.IsPending(created) {
 		t.Errorf("the create returned %+v, want the finished Flunder", created)
 	}
@@ -168,18 +169,18 @@ initializers:
 func start(t *testing.T, host *vestibuletest.Server, probe string, theirs ...func(*genericoptions.RecommendedOptions)) *rest.Config {
 	dir := t.TempDir()
 	etcd, err := embeddedetcd.Start(t.Context(), filepath.Join(dir, "etcd"))
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, etcd.Close()) })
 	ca, err := cluster.NewCA(dir, "ca")
-	must(t, err)
+	testkit.Must(t, err)
 	serving, err := ca.Serving("wardle")
-	must(t, err)
+	testkit.Must(t, err)
 	alice, err := ca.Client("alice", user.SystemPrivilegedGroup)
-	must(t, err)
+	testkit.Must(t, err)
 	file := filepath.Join(dir, "initializers.yaml")
-	must(t, os.WriteFile(file, []byte(configuration), 0o600))
+	testkit.Must(t, os.WriteFile(file, []byte(configuration), 0o600))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 
 	running, stop := context.WithCancelCause(t.Context())
 	stopped := make(chan error, 1)
@@ -193,7 +194,7 @@ func start(t *testing.T, host *vestibuletest.Server, probe string, theirs ...fun
 		stop(err)
 		stopped <- err
 	}()
-	t.Cleanup(func() { must(t, <-stopped) })
+	t.Cleanup(func() { testkit.Must(t, <-stopped) })
 
 	config := &rest.Config{Host: "https://" + listener.Addr().String()}
 	config.CAFile, config.CertFile, config.KeyFile = ca.File, alice.CertFile, alice.KeyFile
@@ -206,11 +207,4 @@ func start(t *testing.T, host *vestibuletest.Server, probe string, theirs ...fun
 		t.Fatalf("the server is not ready: %v", notReady)
 	}
 	return config
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

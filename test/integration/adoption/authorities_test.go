@@ -18,14 +18,14 @@ func TestReadyOnlyWithTheHostsAuthorities(t *testing.T) {
 	client := corev1client.NewForConfigOrDie(host.Admin())
 	_, err := client.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	// An authority that cannot load makes the first moments of a server last.
 	const key = "requestheader-client-ca-file"
 	published, err := client.ConfigMaps(metav1.NamespaceSystem).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "extension-apiserver-authentication"}, Data: map[string]string{key: "not a certificate"},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 
 	ready := cluster.Answers(start(t, host, "/readyz?exclude=host-authorities"), "/readyz")
 	if ready(ctx) == nil {
@@ -33,9 +33,9 @@ func TestReadyOnlyWithTheHostsAuthorities(t *testing.T) {
 	}
 
 	proxy, err := cluster.NewCA(t.TempDir(), "proxy")
-	must(t, err)
+	testkit.Must(t, err)
 	published.Data[key] = string(proxy.PEM)
 	_, err = client.ConfigMaps(metav1.NamespaceSystem).Update(ctx, published, metav1.UpdateOptions{})
-	must(t, err)
+	testkit.Must(t, err)
 	testkit.Eventually(t, func() error { return ready(ctx) })
 }

@@ -17,7 +17,7 @@ import (
 	wardle "k8s.io/sample-apiserver/pkg/apis/wardle/v1alpha1"
 	"k8s.io/sample-apiserver/pkg/generated/clientset/versioned"
 
-	"github.com/vestibule/vestibule/internal/hostapi/hosttest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
 
@@ -52,8 +52,8 @@ func TestAServerKeepsItsOwnAdmission(t *testing.T) {
 
 	client := versioned.NewForConfigOrDie(config).WardleV1alpha1()
 	_, err := client.Fischers().Create(t.Context(), &wardle.Fischer{ObjectMeta: metav1.ObjectMeta{Name: "warden"}, DisallowedFlunders: []string{"banned"}}, metav1.CreateOptions{})
-	must(t, err)
-	hosttest.Eventually(t, func() error {
+	testkit.Must(t, err)
+	testkit.Eventually(t, func() error {
 		_, err := client.Flunders(metav1.NamespaceDefault).Create(t.Context(),
 			&wardle.Flunder{ObjectMeta: metav1.ObjectMeta{Name: "banned"}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "this name may not be used") {
