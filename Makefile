@@ -45,7 +45,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 	go test -run='^$$' -fuzz=FuzzStoredState -fuzztime=$(FUZZTIME) ./internal/gate/rules
 	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./internal/configuration
 
-bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/performance.md
+bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md
 	go run ./test/load $(BENCHFLAGS)
 
 lint: ## Run go vet and golangci-lint on all code, tests too

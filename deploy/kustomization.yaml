@@ -1,4 +1,4 @@
-# The sample server as an aggregated API server. See docs/deployment.md.
+# The sample server as an aggregated API server. See docs/operating/cluster.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-# What the server may do on the host. docs/deployment.md lists what further plugins need.
+# What the server may do on the host. docs/reference/plugins.md lists what further plugins need.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

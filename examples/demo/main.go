@@ -72,6 +72,6 @@ Alice creates Workloads. The watcher is an ordinary client, like any controller.
 	}
 	fmt.Println(`
 The watcher saw "web" only when it was finished, and never saw "miner".
-Next: "make run" leaves a server up for kubectl, and docs/initializers.md shows how to write an initializer.`)
+Next: "make run" leaves a server up for kubectl, and docs/tutorial.md shows how to write an initializer.`)
 	return nil
 }

@@ -1,5 +1,5 @@
 // Command load measures Vestibule against kube-apiserver 1.9 and 1.34, and prints a Markdown table.
-// It needs Linux, and the programs that package cluster finds. docs/performance.md has the method.
+// It needs Linux, and the programs that package cluster finds. docs/reference/performance.md has the method.
 package main
 
 import (

@@ -24,7 +24,7 @@ const (
 
 // setUp installs the approval gate from the manual, and before it a scanner for labelled workloads.
 func setUp(s shell) {
-	manual, err := os.ReadFile("../../../docs/kubectl.md")
+	manual, err := os.ReadFile("../../../docs/reference/kubectl.md")
 	cluster.Check(s.t, err)
 	s.apply(string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(manual)[1]))
 	s.apply(`
@@ -172,7 +172,7 @@ func testExplain(s shell) {
 	s.want(0, "vestibule pending workloads", "No pending objects found")
 }
 
-// testTroubleshooting follows docs/troubleshooting.md.
+// testTroubleshooting follows docs/operating/troubleshooting.md.
 func testTroubleshooting(s shell) {
 	const describe, scanner = "vestibule describe workload/web", "system:serviceaccount:security:scanner"
 	hang(s, "scan")

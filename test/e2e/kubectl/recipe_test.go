@@ -16,7 +16,7 @@ import (
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
-// TestProtocolRecipe runs the initializer of docs/protocol.md as the page has it.
+// TestProtocolRecipe runs the initializer of docs/initializers/protocol.md as the page has it.
 func TestProtocolRecipe(t *testing.T) {
 	jq, err := cluster.Find("jq")
 	cluster.Check(t, err)
@@ -34,7 +34,7 @@ initializers:
 	create(strings.Replace(workload("leaving", ""), "labels:", "finalizers: [example.com/hold], labels:", 1))
 	s.want(0, "delete workload/leaving --wait=false")
 
-	recipe := s.script("../../../docs/protocol.md", jq)
+	recipe := s.script("../../../docs/initializers/protocol.md", jq)
 	recipe.prints("reviewing .*/early")
 	create(workload("scanned", "scan"))
 	s.want(0, "vestibule approve workload/scanned --step=scan.example.com")

@@ -46,7 +46,7 @@ func startSide(t *testing.T, config cluster.Config) *side {
 	return &side{c, kubernetes.NewForConfigOrDie(admin), kubectl, callerCA}
 }
 
-// callerCredentials writes the files that docs/plugins.md shows.
+// callerCredentials writes the files that docs/operating/webhook.md shows.
 func callerCredentials(t *testing.T) (caFile, admissionConfig string) {
 	dir := t.TempDir()
 	ca, err := cluster.NewCA(dir, "callers")

@@ -92,7 +92,7 @@ func testPresentPlugins(t *testing.T, ours *side) {
 	testIntendedDifferences(t, c)
 }
 
-// testIntendedDifferences keeps the list in docs/plugins.md true.
+// testIntendedDifferences keeps the differences that docs/reference/plugins.md names true.
 func testIntendedDifferences(t *testing.T, c *comparison) {
 	differ := func(name string, request podRequest, describe func(corev1.PodSpec, error) string, theirs, ours string) {
 		t.Helper()
