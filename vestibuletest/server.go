@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	etcdmetrics "k8s.io/apiserver/pkg/storage/etcd3/metrics"
 	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/options"
@@ -112,6 +113,9 @@ func (s *Server) shutDown() error {
 	if s.cancel == nil {
 		return nil
 	}
+	// Upstream keeps one monitor of etcd's size for the process: the newest server's. Were it this one's,
+	// each request for another server's metrics would spend 20 seconds dialling an etcd that is gone.
+	etcdmetrics.SetStorageMonitorGetter(func() ([]etcdmetrics.Monitor, error) { return nil, nil })
 	s.cancel()
 	s.cancel = nil
 	return s.running.Wait()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -137,13 +138,18 @@ func TestGatedNamespacesDoNotHoldUpTheStart(t *testing.T) {
 	t.Parallel()
 	file := writeFile(t, `{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: a},
  initializers: [{name: absent.example.com, rules: [{apiGroups: [""], apiVersions: [v1], resources: [namespaces]}]}]}`)
-	c := newClient(vestibuletest.Start(t, vestibuletest.Config{Args: []string{"--initializer-config=" + file}}).Admin())
+	c := newClient(initialization.OptIn(vestibuletest.Start(t, vestibuletest.Config{Args: []string{"--initializer-config=" + file}}).Admin()))
 	c.mustCreate(t, configMap("default", "a"))
-	gated, err := c.create(t, namespace("other"), "All")
-	testkit.Must(t, err)
-	if !initialization.IsPending(gated) {
+	if !initialization.IsPending(c.mustCreate(t, namespace("other"))) {
 		t.Error("another namespace is not gated")
 	}
+}
+
+// This test is not parallel, so that the server that it stops is the newest in the process.
+func TestMetricsOutliveAnotherServer(t *testing.T) {
+	testkit.Must(t, vestibuletest.Start(t, vestibuletest.Config{}).Stop())
+	// Dialling an etcd that is gone would take 20 seconds.
+	testkit.Must(t, admin.RESTClient().Get().AbsPath("/metrics").Timeout(15*time.Second).Do(t.Context()).Error())
 }
 
 func TestTokenUser(t *testing.T) {
