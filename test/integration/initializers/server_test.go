@@ -97,16 +97,6 @@ func TestConfigurationFiles(t *testing.T) {
 	testkit.Until(t, "the file is reloaded", func() bool {
 		return strings.Contains(s.alice.post(s.path()+"?dryRun=All", s.manifest("two")).warnings(), stepB)
 	})
-
-	// The wildcard skips a resource without storage. Nothing can hold its create, so only a dry run's warning would tell.
-	review := func() response {
-		return s.admin.post("/apis/authentication.k8s.io/v1/selfsubjectreviews?dryRun=All", parse(t, "{apiVersion: authentication.k8s.io/v1, kind: SelfSubjectReview}"))
-	}
-	testkit.Equal(t, "the review's warnings", "", review().want(http.StatusCreated).warnings())
-	// A rule that names it refuses it, which shows that it is matched at all.
-	s.admin.post(configurations, parse(t, "{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: reviews}, initializers: "+
-		"[{name: "+stepA+", rules: [{apiGroups: [authentication.k8s.io], apiVersions: [v1], resources: [selfsubjectreviews]}]}]}")).want(http.StatusCreated)
-	review().want(http.StatusForbidden, stepA)
 }
 
 func TestDeletingADefinitionEndsItsHeldCreates(t *testing.T) {

@@ -26,9 +26,10 @@ import (
 
 func TestEnablingPluginsLeavesOlderObjectsEditable(t *testing.T) {
 	var enabled []string
+	disabled := []string{"LimitRanger", "PodPreset", "DefaultStorageClass"} // A standalone server has them on.
 	server := vestibuletest.Start(t, vestibuletest.Config{APIs: []standalone.API{sample.API()}, Admission: func(o *options.AdmissionOptions) {
 		sample.ConfigureAdmission(o)
-		o.EnablePlugins = enabled
+		o.EnablePlugins, o.DisablePlugins = enabled, disabled
 	}})
 	c := newTenant(t, server, `scheduler.alpha.kubernetes.io/tolerationsWhitelist: '[{"operator": "Exists", "effect": "NoExecute"}]'`)
 	c.add(limitRange(`{type: Container, max: {cpu: 1, memory: 1Gi}}`))
@@ -38,7 +39,7 @@ func TestEnablingPluginsLeavesOlderObjectsEditable(t *testing.T) {
   containers: [{name: app, image: app, imagePullPolicy: Never, resources: {limits: {cpu: 2}}}]`)
 	old := c.add(offender)
 
-	enabled = []string{
+	disabled, enabled = nil, []string{
 		"AlwaysPullImages", "DefaultTolerationSeconds", "LimitPodHardAntiAffinityTopology", "LimitRanger",
 		"PodTolerationRestriction", "PodPreset", "SecurityContextDeny", "DefaultStorageClass",
 	}

@@ -31,7 +31,7 @@ func TestTypedClient(t *testing.T) {
 		testkit.Must(t, typed.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param("fieldSelector", "metadata.name=typed").Do(t.Context()).Into(list))
 	}
 
-	everyField, err := os.ReadFile("../../../configuration/testdata/v1alpha1.yaml")
+	everyField, err := os.ReadFile("../../../internal/configuration/testdata/v1alpha1.yaml")
 	testkit.Must(t, err)
 	configuration, configurations := &v1alpha1.InitializerConfiguration{}, &v1alpha1.InitializerConfigurationList{}
 	testkit.Must(t, yaml.UnmarshalStrict(everyField, configuration))

@@ -83,7 +83,7 @@ func TestUpgrade(t *testing.T) {
 		again.SetName("again")
 		again.SetLabels(obj.GetLabels())
 		testkit.Eventually(t, func() error { // A quota refuses creates until it has been counted.
-			created, err := in(alice.all, obj).Create(t.Context(), again, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			created, err := in(alice.all, obj).Create(t.Context(), again, metav1.CreateOptions{})
 			if err == nil && !initialization.IsPending(created) {
 				t.Error("the stored configuration gates nothing")
 			}
