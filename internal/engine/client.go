@@ -2,14 +2,17 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"net/http"
+	"path"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -29,6 +32,12 @@ func newRESTClient(config *rest.Config) (*rest.RESTClient, error) {
 	}
 	config = dynamic.ConfigFor(config)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	codec := runtime.NoopEncoder{Decoder: decoder{}}
+	config.NegotiatedSerializer = runtime.NewSimpleNegotiatedSerializer(runtime.SerializerInfo{
+		MediaType:        runtime.ContentTypeJSON,
+		Serializer:       codec,
+		StreamSerializer: &runtime.StreamSerializerInfo{Serializer: codec, Framer: jsonserializer.Framer},
+	})
 	config.Timeout = 0 // it would cut the watch
 	if config.QPS == 0 {
 		config.QPS = -1 // creators are waiting, and client-go's default is 5 a second
@@ -36,95 +45,86 @@ func newRESTClient(config *rest.Config) (*rest.RESTClient, error) {
 	return rest.UnversionedRESTClientFor(config)
 }
 
-// client reads and writes the pending objects of one resource as JSON.
+// decoder has client-go decode a Status as one, and anything else of unknown type as an object.
+type decoder struct{}
+
+func (decoder) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	if into == nil {
+		o, err := parse(data)
+		if string(o.fields["apiVersion"]) != `"v1"` || string(o.fields["kind"]) != `"Status"` {
+			return o, nil, err
+		}
+		into = &metav1.Status{}
+	}
+	return into, nil, json.Unmarshal(data, into)
+}
+
+// client reads and writes the objects of one resource, pending or not. It knows nothing of steps.
 type client struct {
 	rest     rest.Interface
 	resource schema.GroupVersionResource
 	prefix   string
-	requests semaphore
+	requests *semaphore.Weighted
 }
 
 func newClient(restClient rest.Interface, resource schema.GroupVersionResource) *client {
-	prefix := "/apis/" + resource.GroupVersion().String()
-	if resource.Group == "" {
-		prefix = "/api/" + resource.Version
-	}
-	return &client{rest: restClient, resource: resource, prefix: prefix, requests: make(semaphore, maxRequests)}
+	prefix := path.Join(dynamic.LegacyAPIPathResolverFunc(resource.GroupVersion().WithKind("")), resource.Group, resource.Version)
+	return &client{rest: restClient, resource: resource, prefix: prefix, requests: semaphore.NewWeighted(maxRequests)}
 }
 
-func (c *client) get(ctx context.Context, o *object) (*object, error) {
-	raw, err := c.do(ctx, c.rest.Get(), o)
-	if err != nil {
+// reread returns o as it is stored, or nil if it is gone or another object has its name.
+func (c *client) reread(ctx context.Context, o *object) (*object, error) {
+	data, err := c.do(ctx, c.rest.Get(), o)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	return parse(raw)
+	fresh, err := parse(data)
+	if err != nil || fresh.UID != o.UID {
+		return nil, err
+	}
+	return fresh, nil
 }
 
-// writeMode's zero value is an ordinary update.
-type writeMode struct {
-	subresource string
+// update says how a write is made.
+type update struct {
+	manager, subresource string
 	// strict has the server refuse a field that it would drop.
 	strict bool
 }
 
-func (c *client) put(ctx context.Context, o *object, manager string, mode writeMode, body []byte) ([]byte, error) {
-	request := c.rest.Put().Param("fieldManager", manager).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
-	if mode.subresource != "" {
-		request.SubResource(mode.subresource)
+func (c *client) put(ctx context.Context, o *object, how update, body []byte) ([]byte, error) {
+	request := c.rest.Put().Param("fieldManager", how.manager).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
+	if how.subresource != "" {
+		request.SubResource(how.subresource)
 	}
-	if mode.strict {
+	if how.strict {
 		request.Param("fieldValidation", metav1.FieldValidationStrict)
 	}
 	return c.do(ctx, request, o)
 }
 
-func (c *client) patch(ctx context.Context, o *object, manager string, kind types.PatchType, body []byte) ([]byte, error) {
-	return c.do(ctx, c.rest.Patch(kind).Param("fieldManager", manager).Body(body), o)
-}
-
-func (c *client) do(ctx context.Context, request *rest.Request, o *object) ([]byte, error) {
-	if err := c.requests.acquire(ctx); err != nil {
+// patchMetadata merges fields into the metadata of o, and of no other object of its name.
+func (c *client) patchMetadata(ctx context.Context, o *object, manager string, fields map[string]any) ([]byte, error) {
+	fields["uid"] = o.UID
+	body, err := json.Marshal(map[string]any{"metadata": fields})
+	if err != nil {
 		return nil, err
 	}
-	defer c.requests.release()
+	return c.do(ctx, c.rest.Patch(types.MergePatchType).Param("fieldManager", manager).Body(body), o)
+}
+
+// do sends a request for o. It does not decode the reply, which most writers have no use for.
+func (c *client) do(ctx context.Context, request *rest.Request, o *object) ([]byte, error) {
+	if err := c.requests.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.requests.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	result := request.AbsPath(c.prefix).NamespaceIfScoped(o.Namespace, o.Namespace != "").Resource(c.resource.Resource).Name(o.Name).
 		Param(initialization.IncludeUninitialized, "true").Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
-	}
-	return result.Raw()
+	data, _ := result.Raw() // its error lacks the server's Status
+	return data, result.Error()
 }
-
-// isOutage reports whether the same request may well succeed later.
-func isOutage(err error) bool {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return true
-	}
-	code := status.Status().Code
-	return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
-}
-
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) tryAcquire() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s semaphore) release() { <-s }

@@ -1,5 +1,9 @@
 // Package engine runs initializers: it watches for their turns, calls them and writes their answers.
-// Package runner is its typed face.
+// Package runner wraps it in typed functions.
+//
+// A controller watches one resource, and keeps a task for each object that waits for one of its
+// workers. A worker holds one initializer's functions and limits. A turn is one attempt at a step:
+// it calls the function and writes the answer.
 package engine
 
 import (
@@ -13,8 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/initialization"
 )
 
 // DefaultConcurrency lets a burst of creates through a slow initializer well within the time for which they are held.
@@ -63,7 +68,7 @@ func (i *Initializer) Spec() Spec {
 	return i.spec
 }
 
-// Validate refuses initializers that could never be woken, or that would compete for one step.
+// Validate refuses initializers whose turn could never come, or that would compete for one step.
 func Validate(specs []Spec) error {
 	type step struct {
 		name     string
@@ -86,10 +91,10 @@ func Validate(specs []Spec) error {
 }
 
 func (s Spec) validate() error {
-	r := s.Resource
-	switch {
-	case len(validation.IsFullyQualifiedName(field.NewPath("name"), s.Name)) > 0 || len(s.Name) > validation.LabelValueMaxLength:
-		return errors.New("the name must be a lower-case domain of three or more segments and at most 63 characters, such as scan.example.com")
+	if err := initialization.CheckName(s.Name); err != nil {
+		return err
+	}
+	switch r := s.Resource; {
 	case len(validation.IsDNS1123Label(r.Resource)) > 0 || len(validation.IsDNS1123Label(r.Version)) > 0 ||
 		r.Group != "" && len(validation.IsDNS1123Subdomain(r.Group)) > 0:
 		return fmt.Errorf(`its resource has group %q, version %q and name %q: give one version and a plural, lower-case name, such as "apps", "v1" and "deployments"`, r.Group, r.Version, r.Resource)
@@ -129,21 +134,18 @@ func Run(ctx context.Context, config *rest.Config, writes Writes, specs []Spec) 
 		return err
 	}
 	var running sync.WaitGroup
-	groups := map[schema.GroupVersionResource]*group{}
+	controllers := map[schema.GroupVersionResource]*controller{}
 	for _, spec := range specs {
-		if groups[spec.Resource] == nil {
-			groups[spec.Resource] = newGroup(newClient(restClient, spec.Resource), writes, &running)
+		c := controllers[spec.Resource]
+		if c == nil {
+			c = &controller{client: newClient(restClient, spec.Resource), writes: writes, running: &running, workers: map[string]*worker{}, tasks: map[types.UID]*task{}}
+			controllers[spec.Resource] = c
 		}
-		groups[spec.Resource].add(spec)
+		c.workers[spec.Name] = newWorker(spec, c.client)
 	}
-	for _, g := range groups {
-		g.start(ctx)
+	for _, c := range controllers {
+		c.start(ctx)
 	}
 	running.Wait()
 	return nil
-}
-
-// resourceName is how logs name a resource.
-func resourceName(r schema.GroupVersionResource) string {
-	return strings.TrimSuffix(r.Resource+"."+r.Version+"."+r.Group, ".")
 }

@@ -3,8 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -23,36 +22,43 @@ import (
 // absentPoll is how often a resource that is not served yet is asked for.
 const absentPoll = time.Second
 
-// inform runs an informer until ctx ends. An object that is replaced by another of its name is gone too.
-// The informer keeps what transform, which may be nil, leaves of each object.
-func (c *client) inform(ctx context.Context, selector string, transform cache.TransformFunc, seen, gone func(*object)) {
-	logger := klog.FromContext(ctx)
+// inform reports each change of the objects that selector picks, until ctx ends. Before is nil for an object
+// that has come, and after for one that has gone. The informer keeps what transform, which may be nil, leaves of each.
+func (c *client) inform(ctx context.Context, selector string, transform cache.TransformFunc, changed func(before, after *object)) {
+	request := func(options metav1.ListOptions) *rest.Request {
+		options.LabelSelector = selector
+		return c.rest.Get().AbsPath(c.prefix).Resource(c.resource.Resource).
+			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		Logger: &logger,
+		Logger: new(klog.FromContext(ctx)),
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return c.list(ctx, selector, options)
+				return list(ctx, request(options))
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return c.watch(ctx, selector, options)
+				options.Watch = true
+				return request(options).Watch(ctx)
 			},
 		},
 		ObjectType: &object{},
 		Transform:  transform,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(obj any) { seen(obj.(*object)) },
+			AddFunc: func(obj any) { changed(nil, obj.(*object)) },
 			UpdateFunc: func(old, obj any) {
-				if old.(*object).UID != obj.(*object).UID {
-					gone(old.(*object))
+				before, after := old.(*object), obj.(*object)
+				if before.UID != after.UID { // another object has taken the name
+					changed(before, nil)
+					before = nil
 				}
-				seen(obj.(*object))
+				changed(before, after)
 			},
 			DeleteFunc: func(obj any) {
 				if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 					obj = tombstone.Obj
 				}
 				if o, ok := obj.(*object); ok {
-					gone(o)
+					changed(o, nil)
 				}
 			},
 		},
@@ -60,84 +66,31 @@ func (c *client) inform(ctx context.Context, selector string, transform cache.Tr
 	informer.RunWithContext(ctx)
 }
 
-func (c *client) collection(selector string, options metav1.ListOptions) *rest.Request {
-	options.LabelSelector = selector
-	return c.rest.Get().AbsPath(c.prefix).Resource(c.resource.Resource).
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-}
-
 // list waits for a resource that is not served, where the informer would back off for up to a minute.
-func (c *client) list(ctx context.Context, selector string, options metav1.ListOptions) (runtime.Object, error) {
-	var raw []byte
+func list(ctx context.Context, request *rest.Request) (runtime.Object, error) {
+	var page struct {
+		metav1.List
+		Items []object `json:"items"`
+	}
 	var logOnce sync.Once
 	err := wait.PollUntilContextCancel(ctx, absentPoll, true, func(ctx context.Context) (bool, error) {
-		result := c.collection(selector, options).Do(ctx)
-		if apierrors.IsNotFound(result.Error()) {
+		err := request.Do(ctx).Into(&page)
+		if apierrors.IsNotFound(err) {
 			logOnce.Do(func() { klog.FromContext(ctx).Info("Waiting for the server to serve the resource") })
 			return false, nil
 		}
-		raw, _ = result.Raw()
-		return true, result.Error()
+		return true, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return parseList(raw)
-}
-
-func parseList(raw []byte) (runtime.Object, error) {
-	var page struct {
-		metav1.TypeMeta
-		Metadata metav1.ListMeta `json:"metadata"`
-		Items    []fields        `json:"items"`
-	}
-	if err := json.Unmarshal(raw, &page); err != nil {
-		return nil, err
-	}
-	list := &metainternalversion.List{ListMeta: page.Metadata}
+	objects := &metainternalversion.List{ListMeta: page.ListMeta}
 	for _, item := range page.Items {
-		if item != nil && item["kind"] == nil { // only custom resources have it in a list
-			item["apiVersion"], item["kind"] = quote(page.APIVersion), quote(strings.TrimSuffix(page.Kind, "List"))
+		if item.fields["kind"] == nil { // only custom resources have it in a list
+			item.fields["apiVersion"] = json.RawMessage(strconv.Quote(page.APIVersion))
+			item.fields["kind"] = json.RawMessage(strconv.Quote(strings.TrimSuffix(page.Kind, "List")))
 		}
-		o, err := parse(item.encode())
-		if err != nil {
-			return nil, err
-		}
-		list.Items = append(list.Items, o)
+		objects.Items = append(objects.Items, &item)
 	}
-	return list, nil
+	return objects, nil
 }
-
-func (c *client) watch(ctx context.Context, selector string, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	body, err := c.collection(selector, options).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), &events{body, json.NewDecoder(body)}, reporter), nil
-}
-
-// events decodes a watch into objects.
-type events struct {
-	body    io.Closer
-	decoder *json.Decoder
-}
-
-func (e *events) Decode() (watch.EventType, runtime.Object, error) {
-	var event struct {
-		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
-	}
-	if err := e.decoder.Decode(&event); err != nil {
-		return "", nil, err
-	}
-	if event.Type == watch.Error {
-		status := &metav1.Status{}
-		return event.Type, status, json.Unmarshal(event.Object, status)
-	}
-	o, err := parse(event.Object)
-	return event.Type, o, err
-}
-
-func (e *events) Close() { _ = e.body.Close() }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"strconv"
 
@@ -9,13 +10,11 @@ import (
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
-// logRef names an object in a log. klog escapes nothing in a reference, and some kinds allow any name.
-func logRef(namespace, name string) klog.ObjectRef {
-	quoted := strconv.Quote(name)
-	return klog.KRef(namespace, quoted[1:len(quoted)-1])
+// logging returns a context whose logger names o. klog escapes nothing in a reference, and some kinds allow any name.
+func logging(ctx context.Context, o *object) context.Context {
+	quoted := strconv.Quote(o.Name)
+	return klog.NewContext(ctx, klog.LoggerWithValues(klog.FromContext(ctx), "object", klog.KRef(o.Namespace, quoted[1:len(quoted)-1])))
 }
-
-func (o *object) logRef() klog.ObjectRef { return logRef(o.Namespace, o.Name) }
 
 // oneLine makes an error fit to log. klog escapes nothing in a value that has a line break.
 func oneLine(err error) error { return errors.New(plaintext.Line(err.Error())) }

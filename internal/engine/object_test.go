@@ -2,11 +2,13 @@ package engine
 
 import (
 	"encoding/json"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const stored = `{"kind":"Thing","metadata":{"name":"x","uid":"u","resourceVersion":"7","generation":1,"finalizers":["kept"],"managedFields":[{}],
@@ -42,23 +44,23 @@ func TestSameInput(t *testing.T) {
 	}
 }
 
-func TestComposeRestoresWhatAFunctionMustNotChange(t *testing.T) {
+func TestAnswerRestoresWhatAFunctionMustNotChange(t *testing.T) {
 	base := parseWaiting([]byte(stored))
-	stamp, err := base.stamp(base.answer(1))
+	base.addFinalizer("cleanup.vestibule.dev/a.example.com")
+	edited, err := parse([]byte(`{"metadata":{"name":"x","resourceVersion":"","labels":null,"finalizers":["kept"]},"odd \"key\"":1}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	stamp.Finalizers = []string{"kept", "added"}
-	body, err := compose(base.object, []byte(`{"metadata":{"name":"x","resourceVersion":"","labels":null,"finalizers":["kept"]},"odd \"key\"":1}`), stamp)
-	if err != nil {
-		t.Fatal(err)
-	}
+	answer := base.answer(edited, 1)
+	answer.addFinalizer("kept")
+	answer.addFinalizer("added")
+	body := base.replacement(*answer)
 	var got map[string]any
 	if err := json.Unmarshal(body, &got); err != nil {
 		t.Fatal(err)
 	}
 	want := map[string]any{`odd "key"`: 1.0, "metadata": map[string]any{
-		"name": "x", "uid": "u", "resourceVersion": "7", "finalizers": []any{"kept", "added"},
+		"name": "x", "uid": "u", "resourceVersion": "7", "finalizers": []any{"kept", "added", "cleanup.vestibule.dev/a.example.com"},
 		"labels":      map[string]any{"vestibule.dev/pending": "a.example.com"},
 		"annotations": map[string]any{"vestibule.dev/initializers": `{"pending":[{"name":"b.example.com"}],"token":"t1"}`},
 	}}
@@ -67,16 +69,42 @@ func TestComposeRestoresWhatAFunctionMustNotChange(t *testing.T) {
 	}
 
 	for _, content := range []string{`null`, `{}`, `[]`, `{"metadata":null}`, `{"metadata":{"labels":{"a":1}}}`, `{"metadata":{"finalizers":"a"}}`} {
-		if _, err := compose(base.object, []byte(content), stamp); err == nil {
+		if _, err := parse([]byte(content)); err == nil {
 			t.Errorf("%s was accepted", content)
 		}
 	}
 }
 
+func TestNumbersStayAsWritten(t *testing.T) {
+	const numbers = `[18446744073709551617,1.50,1e999]`
+	o, err := parse([]byte(`{"metadata":{},"raw":` + numbers + `}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if body := o.content().encode(); !strings.Contains(string(body), numbers) {
+		t.Errorf("got %s, want a body with %s", body, numbers)
+	}
+}
+
+func TestDecoderTellsAStatusFromAnObject(t *testing.T) {
+	for data, want := range map[string]bool{
+		`{"apiVersion":"v1","kind":"Status","code":410}`:                true,
+		`{"apiVersion":"v1","kind":"Status","metadata":{},"code":410}`:  true,
+		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{}}`:          false,
+		`{"apiVersion":"example.com/v1","kind":"Status","metadata":{}}`: false,
+	} {
+		obj, _, err := decoder{}.Decode([]byte(data), nil, nil)
+		if status, got := obj.(*metav1.Status); err != nil || got != want || got && status.Code != http.StatusGone {
+			t.Errorf("%s: got %#v and %v", data, obj, err)
+		}
+	}
+}
+
 func TestBackoffDoublesUpToALimit(t *testing.T) {
-	for failures, least := range map[int]time.Duration{1: firstRetry, 3: 4 * firstRetry, 9: slowestRetry, 1000: slowestRetry} {
-		if got := backoff(failures); got < least || got > least*6/5 {
-			t.Errorf("after %d failures: %v, want about %v", failures, got, least)
+	pause := newBackoff()
+	for failures, least := 1, 100*time.Millisecond; failures <= 1000; failures, least = failures+1, min(2*least, 15*time.Second) {
+		if got := pause(); got < least || got > least*6/5 {
+			t.Fatalf("after %d failures: %v, want about %v", failures, got, least)
 		}
 	}
 }

@@ -26,82 +26,78 @@ var (
 // turn is one attempt at an object's head step, and at the steps that can share its write.
 // One goroutine owns it, and makes all its requests.
 type turn struct {
-	group *group
-	task  *task
+	task *task
+	// step ends when the informer sees the object move on, which may be by the turn's own write.
+	step context.Context
 	// base is the stored object that the next write replaces.
 	base *waiting
-	// members are those of base's first steps that the turn has taken on. It holds a slot of each.
-	members []*member
-	// results are the contents that the first members returned, each built on the one before.
-	results [][]byte
-	// writeBy is when results stop waiting for company.
+	// workers are those of base's first steps that the turn has taken on. It holds one of the turns of each.
+	workers []*worker
+	// results are the contents that the first workers returned, each built on the one before.
+	results []*object
+	// writeBy is when results are stored, even if a later step is still running.
 	writeBy time.Time
 	// finalizers are those that the turn has stored. Later results do not know of them.
 	finalizers []string
-	quiet      bool
+	// quiet mutes progress after the object changed under a function. The
+	// report itself may be the cause, if a webhook marks every update.
+	quiet bool
 }
 
-// take runs the turn, and arranges another if it fails.
-func (t *turn) take(ctx context.Context) {
-	err := t.run(ctx)
-	over := err == nil || errors.Is(err, errOver) || ctx.Err() != nil
-	changed := errors.Is(err, errChanged)
-	if !over && !changed {
+// take runs the turn, and reports whether the step needs no other.
+func (t *turn) take(ctx context.Context) (over bool) {
+	switch err := t.run(ctx); {
+	case err == nil || errors.Is(err, errOver) || ctx.Err() != nil:
+		t.task.answered, over = append(t.task.answered, t.base.state.Token), true
+	case errors.Is(err, errChanged):
+		t.quiet = true
+	default:
 		t.reportFailure(ctx, err)
 	}
-	for _, m := range t.members {
-		m.turns.release()
+	for _, w := range t.workers {
+		w.turns.Release(1)
 	}
-	token, task := t.base.state.Token, t.task
-	t.group.update(task, func() {
-		task.inTurn = false
-		if over {
-			task.answered = append(task.answered, token)
-			return
-		}
-		if task.retry.token != token {
-			task.retry = retry{token: token}
-		}
-		task.retry.failures++
-		task.retry.at = time.Now().Add(backoff(task.retry.failures))
-		task.retry.quiet = task.retry.quiet || changed
-	})
+	return over
 }
 
 func (t *turn) run(ctx context.Context) error {
-	if err := t.begin(ctx); err != nil {
+	if err := t.storeFinalizer(ctx); err != nil {
 		return err
 	}
-	content, err := t.base.content()
-	if err != nil {
-		return err
-	}
-	for deadline := t.base.state.Deadline; ; {
+	for content, deadline := t.base.content(), t.base.state.Deadline; ; {
 		result, err := t.call(ctx, content, deadline)
 		if err != nil {
 			return err
 		}
-		if result.err == nil {
-			result.err = checkNamespaceEdit(t.group.client.resource.GroupResource(), content, result.content)
-		}
-		if result.err != nil {
-			return t.fail(ctx, result.err)
+		if content, err = t.accept(content, result); err != nil {
+			return t.fail(ctx, err)
 		}
 		if len(t.results) == 0 {
 			t.writeBy = time.Now().Add(shareWindow)
 		}
-		content = result.content
 		t.results = append(t.results, content)
 		if !t.takeOnNext() {
-			return t.flush(ctx)
+			return t.storeResults(ctx)
 		}
 		deadline = time.Now().Add(time.Duration(t.base.state.Pending[len(t.results)].TimeoutSeconds) * time.Second)
 	}
 }
 
+// accept returns what a function made of content, unless it failed or made an edit that an update would ignore.
+func (t *turn) accept(content *object, result outcome) (*object, error) {
+	if result.err != nil {
+		return nil, result.err
+	}
+	edited, err := parse(result.edited)
+	if err == nil && t.task.client.resource.GroupResource().String() == "namespaces" && !content.sameField(edited, "spec") {
+		err = errors.New("an initializer cannot change a namespace's spec.finalizers; use metadata.finalizers")
+	}
+	return edited, err
+}
+
 // fail stores the finished steps first, so that they are not repeated and the failure carries the right name.
 func (t *turn) fail(ctx context.Context, cause error) error {
-	if err := t.flush(ctx); err != nil {
+	if err := t.storeResults(ctx); err != nil {
 		return err
 	}
 	if rejection, ok := errors.AsType[*Rejection](cause); ok {
@@ -114,36 +110,30 @@ func (t *turn) fail(ctx context.Context, cause error) error {
 // One with a clean-up cannot: its finalizer must be stored first.
 func (t *turn) takeOnNext() bool {
 	state := t.base.state
-	if t.group.writes == SeparateWrites || len(t.members) == len(state.Pending) || time.Until(state.Deadline) < shareMargin {
+	if t.task.writes == SeparateWrites || len(t.workers) == len(state.Pending) || time.Until(state.Deadline) < shareMargin {
 		return false
 	}
-	m := t.group.members[state.Pending[len(t.members)].Name]
-	if m == nil || m.CleanUp != nil || !m.turns.tryAcquire() {
+	w := t.task.workers[state.Pending[len(t.workers)].Name]
+	if w == nil || w.CleanUp != nil || !w.turns.TryAcquire(1) {
 		return false
 	}
-	t.members = append(t.members, m)
+	t.workers = append(t.workers, w)
 	return true
 }
 
-type outcome struct {
-	content []byte
-	err     error
-}
-
-// call runs the last member's function. Meanwhile it writes progress, and earlier results
+// call runs the last worker's function. Meanwhile it writes progress, and earlier results
 // that have waited long enough. An error means that the function was cancelled and left behind.
-func (t *turn) call(ctx context.Context, content []byte, deadline time.Time) (outcome, error) {
+func (t *turn) call(ctx context.Context, content *object, deadline time.Time) (outcome, error) {
 	callCtx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	progress := newMailbox()
-	done := t.start(callCtx, content, progress)
+	progress := make(latestMessage, 1)
+	done := t.start(ctx, callCtx, content, progress)
 
 	var windowClosed, mayReport <-chan time.Time
 	if len(t.results) > 0 {
 		windowClosed = time.After(time.Until(t.writeBy))
 	}
-	reported := progress.filled
-	for {
+	for reported := progress; ; {
 		var err error
 		select {
 		case result := <-done:
@@ -153,17 +143,17 @@ func (t *turn) call(ctx context.Context, content []byte, deadline time.Time) (ou
 			return result, nil
 		case <-callCtx.Done():
 			err = t.timedOut(ctx)
-		case <-t.task.changed:
+		case <-t.step.Done():
 			err = t.checkStep()
 		case <-windowClosed:
-			err = t.flush(ctx)
-		case <-reported:
+			err = t.storeResults(ctx)
+		case message := <-reported:
 			reported, mayReport = nil, time.After(progressInterval)
-			if err = t.flush(ctx); err == nil && !t.quiet {
-				t.report(ctx, progress.read())
+			if err = t.storeResults(ctx); err == nil && !t.quiet {
+				t.report(ctx, message)
 			}
 		case <-mayReport:
-			reported = progress.filled
+			reported = progress
 		}
 		if err != nil {
 			return outcome{}, err
@@ -171,33 +161,33 @@ func (t *turn) call(ctx context.Context, content []byte, deadline time.Time) (ou
 	}
 }
 
-// start calls the last member's function in a goroutine of its own.
-func (t *turn) start(ctx context.Context, content []byte, progress *mailbox) <-chan outcome {
-	g, task, base, m := t.group, t.task, t.base, t.members[len(t.members)-1]
-	call := base.call(base.state)
-	call.Progress = progress.write
-	done := make(chan outcome, 1)
-	initialize := m.Initialize
-	if m.CleanUp != nil {
-		initialize = g.cleaners[m].traced(initialize)
-	}
-	g.update(task, func() {
-		task.calls++
-		if m.CleanUp != nil {
-			if task.unrecorded == nil {
-				task.unrecorded = map[*member]*cleanup{}
-			}
-			if task.unrecorded[m] == nil {
-				task.unrecorded[m] = &cleanup{object: base.object, unrecorded: true}
-			}
+// latestMessage has room for one message, which a newer one replaces, so that a function never waits for the server.
+type latestMessage chan string
+
+func (l latestMessage) send(message string) {
+	for {
+		select {
+		case l <- message:
+			return
+		case <-l:
 		}
-	})
-	g.running.Go(func() {
-		m.invoke(ctx, initialize, call, content, func(edited []byte, err error) {
-			g.update(task, func() { task.calls-- })
-			done <- outcome{edited, err}
-		})
-	})
+	}
+}
+
+// start calls the last worker's function in a goroutine of its own.
+func (t *turn) start(ctx, callCtx context.Context, content *object, progress latestMessage) <-chan outcome {
+	w, call, done := t.workers[len(t.workers)-1], newCall(t.base.object, t.base.state), make(chan outcome, 1)
+	call.Progress = progress.send
+	t.task.mu.Lock()
+	defer t.task.mu.Unlock()
+	initialize := w.Initialize
+	if w.CleanUp != nil {
+		initialize = w.initializeWithHistory
+		if t.task.unstored[w] == nil {
+			t.task.unstored[w] = &unstoredCall{object: t.base.object}
+		}
+	}
+	t.task.spawn(ctx, func() { w.invoke(callCtx, initialize, call, content, done) })
 	return done
 }
 
@@ -206,8 +196,8 @@ func (t *turn) timedOut(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return errOver
 	}
-	klog.FromContext(ctx).Info("Initializer ran out of time", "initializer", t.members[len(t.members)-1].Name, "object", t.base.logRef())
-	if err := t.flush(ctx); err != nil {
+	klog.FromContext(ctx).Info("Initializer ran out of time", "initializer", t.workers[len(t.workers)-1].Name)
+	if err := t.storeResults(ctx); err != nil {
 		return err
 	}
 	return errOver
@@ -215,9 +205,8 @@ func (t *turn) timedOut(ctx context.Context) error {
 
 // checkStep returns errOver if the informer has seen the object go, or move on by another's write.
 func (t *turn) checkStep() error {
-	t.group.mu.Lock()
-	defer t.group.mu.Unlock()
-	latest := t.task.latest
+	var latest *waiting
+	latest, t.step = t.task.view()
 	if latest == nil || !t.base.sameStep(latest) && !slices.Contains(t.task.answered, latest.state.Token) {
 		return errOver
 	}

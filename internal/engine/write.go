@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,45 +9,37 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 // errRefused wraps the server's reason for not taking an answer.
 var errRefused = errors.New("the server refused the initializer's write")
 
-// begin stores the head's clean-up finalizer, so that the clean-up runs however the call ends, and even if this program does.
-func (t *turn) begin(ctx context.Context) error {
-	m := t.members[0]
-	if m.CleanUp == nil || slices.Contains(t.base.Finalizers, m.finalizer()) {
+// storeFinalizer stores the head's clean-up finalizer, so that the clean-up runs however the call ends, and even if this program does.
+func (t *turn) storeFinalizer(ctx context.Context) error {
+	w := t.workers[0]
+	if w.CleanUp == nil || slices.Contains(t.base.Finalizers, w.finalizer()) {
 		return nil
 	}
-	content, err := t.base.content()
-	if err != nil {
-		return err
-	}
-	err = t.amend(ctx, m.Name, writeMode{}, content, []string{m.finalizer()})
+	content := t.base.content()
+	content.addFinalizer(w.finalizer())
+	err := t.storeWithinStep(ctx, update{manager: w.Name}, content)
 	if errors.Is(err, errRefused) {
 		// The function may want to reject the object. Without the call, a step under Ignore would let it in.
-		klog.FromContext(ctx).Error(oneLine(err), "Without its finalizer, only this process can clean up", "initializer", m.Name, "object", t.base.logRef())
+		klog.FromContext(ctx).Error(oneLine(err), "Without its finalizer, only this process can clean up", "initializer", w.Name)
 		return nil
 	}
 	return err
 }
 
-// amend writes content and finalizers, and stays at the step.
-func (t *turn) amend(ctx context.Context, manager string, mode writeMode, content []byte, finalizers []string) error {
-	stamp, err := t.base.stamp(t.base.answer(0))
-	if err != nil {
-		return err
-	}
-	stamp.Finalizers = finalizers
-	stored, err := t.put(ctx, manager, mode, content, stamp)
+// storeWithinStep writes content, and stays at the step.
+func (t *turn) storeWithinStep(ctx context.Context, how update, content *object) error {
+	stored, err := t.put(ctx, how, t.base.answer(content, 0))
 	if err != nil {
 		return err
 	}
@@ -60,9 +51,9 @@ func (t *turn) amend(ctx context.Context, manager string, mode writeMode, conten
 	return nil
 }
 
-// flush stores the results. If their shared write is refused, it stores them
+// storeResults stores the results. If their shared write is refused, it stores them
 // one by one, so that the object stops at the step that is to blame.
-func (t *turn) flush(ctx context.Context) error {
+func (t *turn) storeResults(ctx context.Context) error {
 	for steps := len(t.results); len(t.results) > 0; {
 		err := t.complete(ctx, steps)
 		if errors.Is(err, errRefused) && steps > 1 {
@@ -76,47 +67,43 @@ func (t *turn) flush(ctx context.Context) error {
 
 // complete finishes the first steps with one write.
 func (t *turn) complete(ctx context.Context, steps int) error {
-	finished := t.members[:steps]
-	stamp, err := t.base.stamp(t.base.answer(steps))
+	finished, finalizers := t.workers[:steps], slices.Clone(t.finalizers)
+	var names []string
+	for _, w := range finished {
+		names = append(names, w.Name)
+		if w.CleanUp != nil {
+			finalizers = append(finalizers, w.finalizer())
+		}
+		if w.HandOver != nil {
+			finalizers = append(finalizers, *w.HandOver)
+		}
+	}
+	answer := t.base.answer(t.results[steps-1], steps)
+	for _, finalizer := range finalizers {
+		answer.addFinalizer(finalizer)
+	}
+	how, err := t.storeStatus(ctx, plaintext.Cut(strings.Join(names, ","), metav1validation.FieldManagerMaxLength), answer)
 	if err != nil {
 		return err
 	}
-	stamp.Finalizers = slices.Clone(t.finalizers)
-	names := make([]string, steps)
-	for i, m := range finished {
-		names[i] = m.Name
-		if m.CleanUp != nil {
-			stamp.Finalizers = append(stamp.Finalizers, m.finalizer())
-		}
-		if m.HandOver != nil {
-			stamp.Finalizers = append(stamp.Finalizers, *m.HandOver)
-		}
-	}
-	manager := plaintext.Cut(strings.Join(names, ","), metav1validation.FieldManagerMaxLength)
-	mode, err := t.storeStatus(ctx, manager, t.results[steps-1])
+	stored, err := t.put(ctx, how, answer)
 	if err != nil {
 		return err
 	}
-	stored, err := t.put(ctx, manager, mode, t.results[steps-1], stamp)
-	if err != nil {
-		return err
+	t.task.answered = append(t.task.answered, t.base.state.Token)
+	t.task.mu.Lock()
+	for _, w := range finished {
+		delete(t.task.unstored, w)
+		w.histories.Delete(t.task.uid)
+		w.turns.Release(1)
 	}
-	t.group.update(t.task, func() {
-		t.task.answered = append(t.task.answered, t.base.state.Token)
-		for _, m := range finished {
-			if m.CleanUp != nil {
-				delete(t.task.unrecorded, m)
-				t.group.cleaners[m].traces.Delete(t.task.uid)
-			}
-			m.turns.release()
-		}
-	})
-	t.members, t.results, t.finalizers = t.members[steps:], t.results[steps:], stamp.Finalizers
-	if len(t.members) == 0 {
-		return nil // nobody needs the reply, so it is not decoded
+	t.task.mu.Unlock()
+	t.workers, t.results, t.finalizers = t.workers[steps:], t.results[steps:], finalizers
+	if len(t.workers) == 0 {
+		return nil
 	}
 	next := parseWaiting(stored)
-	if next == nil || next.state.Head() != t.members[0].Name {
+	if next == nil || next.state.Head() != t.workers[0].Name {
 		return errOver
 	}
 	t.base = next
@@ -125,89 +112,70 @@ func (t *turn) complete(ctx context.Context, steps int) error {
 
 // reject fails the object as it is stored, without the function's edits.
 func (t *turn) reject(ctx context.Context, reason error) error {
-	name := t.base.state.Head()
-	stamp, err := t.base.stamp(t.base.answer(0))
-	if err != nil {
+	name, answer := t.base.state.Head(), t.base.answer(t.base.content(), 0)
+	if err := initialization.Reject(answer, name, reason); err != nil {
 		return err
 	}
-	if err := initialization.Reject(stamp, name, reason); err != nil {
-		return err
-	}
-	content, err := t.base.content()
-	if err != nil {
-		return err
-	}
-	_, err = t.put(ctx, name, writeMode{}, content, stamp)
+	_, err := t.put(ctx, update{manager: name}, answer)
 	return err
 }
 
 // put writes an answer. It outlasts outages, and conflicts that leave the answer valid, without another call of the function.
-func (t *turn) put(ctx context.Context, manager string, mode writeMode, content []byte, stamp *metav1.ObjectMeta) ([]byte, error) {
-	for failures := 1; ; {
-		body, err := compose(t.base.object, content, stamp)
+func (t *turn) put(ctx context.Context, how update, answer *object) ([]byte, error) {
+	for pause := newBackoff(); ; {
+		stored, err := t.task.client.put(ctx, t.base.object, how, t.base.replacement(*answer))
+		switch {
+		case err == nil:
+			return stored, nil
+		case apierrors.HasStatusCause(err, initialization.CauseDenied):
+			klog.FromContext(ctx).Info("The finished object was denied", "initializer", how.manager, "reason", oneLine(err))
+			return nil, errOver
+		case outage.Is(err):
+			err = t.waitOut(ctx, err, pause())
+		default:
+			err = t.rebase(ctx, err, pause)
+		}
 		if err != nil {
 			return nil, err
 		}
-		stored, err := t.group.client.put(ctx, t.base.object, manager, mode, body)
-		if err == nil {
-			return stored, nil
-		}
-		if apierrors.HasStatusCause(err, initialization.CauseDenied) {
-			klog.FromContext(ctx).Info("The finished object was denied", "initializer", manager, "object", t.base.logRef(), "reason", oneLine(err))
-			return nil, errOver
-		}
-		if !isOutage(err) {
-			var verdict error
-			if verdict, err = t.rebase(ctx, err); verdict != nil {
-				return nil, verdict
-			}
-		}
-		if err != nil {
-			if err := t.waitOut(ctx, err, backoff(failures)); err != nil {
-				return nil, err
-			}
-			failures++
-		}
 	}
 }
 
-// rebase finds out what a refusal means. With no verdict and no outage, the write is worth repeating at once.
-func (t *turn) rebase(ctx context.Context, refusal error) (verdict, outage error) {
-	o, err := t.group.client.get(ctx, t.base.object)
+// rebase finds out what a refusal means, and returns nil if the write is worth repeating.
+func (t *turn) rebase(ctx context.Context, refusal error, pause func() time.Duration) error {
+	o, err := t.task.client.reread(ctx, t.base.object)
 	switch {
-	case apierrors.IsNotFound(err):
-		return errOver, nil
-	case err != nil && isOutage(err):
-		return nil, err
+	case outage.Is(err):
+		return t.waitOut(ctx, err, pause())
 	case err != nil:
-		return fmt.Errorf("%w: %w; and then: %w", errRefused, refusal, err), nil
+		return fmt.Errorf("%w: %w; and then: %w", errRefused, refusal, err)
 	}
 	fresh, _ := asWaiting(o) // the informer reports unreadable state
 	switch {
-	case !t.base.sameStep(fresh): // another copy answered, or time ran out
-		return errOver, nil
+	case !t.base.sameStep(fresh): // it is gone, another copy answered, or time ran out
+		return errOver
 	case !apierrors.IsConflict(refusal) || fresh.ResourceVersion == t.base.ResourceVersion:
-		return fmt.Errorf("%w: %w", errRefused, refusal), nil
+		return fmt.Errorf("%w: %w", errRefused, refusal)
 	case !t.base.sameInput(fresh):
-		return errChanged, nil
+		return errChanged
 	}
 	t.base = fresh
-	return nil, nil
+	return nil
 }
 
 // waitOut reports an outage and pauses, unless the step ends first.
-func (t *turn) waitOut(ctx context.Context, outage error, pause time.Duration) error {
-	if ctx.Err() != nil || time.Now().After(t.base.state.Deadline) {
+func (t *turn) waitOut(ctx context.Context, cause error, pause time.Duration) error {
+	if ctx.Err() != nil || t.base.state.CheckTurn(false, time.Now()) != nil {
 		return errOver
 	}
-	t.reportFailure(ctx, fmt.Errorf("%w: %w", errRefused, outage))
+	t.reportFailure(ctx, fmt.Errorf("%w: %w", errRefused, cause))
 	for paused := time.After(pause); ; {
 		select {
 		case <-paused:
 			return nil
 		case <-ctx.Done():
 			return errOver
-		case <-t.task.changed:
+		case <-t.step.Done():
 			if err := t.checkStep(); err != nil {
 				return err
 			}
@@ -216,49 +184,23 @@ func (t *turn) waitOut(ctx context.Context, outage error, pause time.Duration) e
 }
 
 func (t *turn) reportFailure(ctx context.Context, err error) {
-	klog.FromContext(ctx).Error(oneLine(err), "Initializer will retry", "initializer", t.base.state.Head(), "object", t.base.logRef())
+	klog.FromContext(ctx).Error(oneLine(err), "Initializer will retry", "initializer", t.base.state.Head())
 	t.report(ctx, "retrying: "+err.Error())
 }
 
-// report shows the head's progress. The step goes on whether or not that works.
+// report shows the head's progress, whatever else has changed. The step goes on whether or not that works.
 func (t *turn) report(ctx context.Context, message string) {
+	if message = plaintext.Cut(message, initialization.MaxMessageBytes); message == t.base.state.Message {
+		return
+	}
 	// Without the list of steps, the report also holds if someone has added one.
-	state := &initialization.State{Token: t.base.state.Token, Message: plaintext.Cut(message, initialization.MaxMessageBytes)}
-	if state.Message == t.base.state.Message {
-		return
-	}
-	stored, err := t.patchState(ctx, state)
-	if err != nil {
-		if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			klog.FromContext(ctx).Error(oneLine(err), "Could not report progress", "initializer", t.base.state.Head(), "object", t.base.logRef())
+	name, marks := t.base.state.Head(), t.base.withState(object{}, initialization.State{Message: message})
+	stored, err := t.task.client.patchMetadata(ctx, t.base.object, name, map[string]any{"labels": marks.Labels, "annotations": marks.Annotations})
+	if err == nil {
+		if fresh := parseWaiting(stored); t.base.sameInput(fresh) {
+			t.base = fresh
 		}
-		return
+	} else if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		klog.FromContext(ctx).Error(oneLine(err), "Could not report progress", "initializer", name)
 	}
-	if fresh := parseWaiting(stored); t.base.sameInput(fresh) {
-		t.base = fresh
-	}
-}
-
-// patchState writes state whatever else has changed. The token keeps it from a later step, and the UID from another object.
-func (t *turn) patchState(ctx context.Context, state *initialization.State) ([]byte, error) {
-	stamp, err := t.base.stamp(state)
-	if err != nil {
-		return nil, err
-	}
-	stamp.UID = t.base.UID
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: *stamp})
-	if err != nil {
-		return nil, err
-	}
-	return t.group.client.patch(ctx, t.base.object, t.base.state.Head(), types.MergePatchType, patch)
-}
-
-// parseWaiting returns nil for a reply that is anything but a waiting object.
-func parseWaiting(raw []byte) *waiting {
-	o, err := parse(raw)
-	if err != nil {
-		return nil
-	}
-	w, _ := asWaiting(o)
-	return w
 }

@@ -2,6 +2,7 @@
 package outage
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
@@ -12,6 +13,12 @@ import (
 // Code reports whether a reply with the code says nothing about the request, so that it can be sent again.
 func Code(code int32) bool {
 	return code == 0 || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
+}
+
+// Is reports whether a client's request failed with an outage: it got no reply, or one with such a code.
+func Is(err error) bool {
+	var status apierrors.APIStatus
+	return err != nil && (!errors.As(err, &status) || Code(status.Status().Code))
 }
 
 // Refusal returns the status with which admission refused a request, and false if err is an outage.

@@ -2,6 +2,7 @@ package outage
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +22,20 @@ func TestRefusalOrOutage(t *testing.T) {
 	} {
 		if _, got := Refusal(err); got != want {
 			t.Errorf("%v: got a refusal: %t, want %t", err, got, want)
+		}
+	}
+}
+
+func TestOutageAsAClientSeesIt(t *testing.T) {
+	for err, want := range map[error]bool{
+		nil: false,
+		fmt.Errorf("wrapped: %w", apierrors.NewBadRequest("no")): false,
+		apierrors.NewTooManyRequests("busy", 1):                  true,
+		apierrors.NewServiceUnavailable("down"):                  true,
+		errors.New("connection refused"):                         true,
+	} {
+		if got := Is(err); got != want {
+			t.Errorf("%v: got an outage: %t, want %t", err, got, want)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func reject(context.Context, *runner.Request, *corev1.ConfigMap) error {
@@ -83,8 +84,8 @@ func TestCleanUpOfWorkThatEndedAfterTheDelete(t *testing.T) {
 		return sign(s.a)(ctx, req, obj)
 	}, runner.WithCleanUp(s.cleanUp(s.a))))
 	replied := s.create()
-	receive(t, called)
-	s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+	testkit.Receive(t, called)
+	testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 	s.wantFailed(replied, initialization.CauseDeleted)
 	s.wantCleaned("a saw +a")
 }
@@ -99,8 +100,8 @@ func TestHandOver(t *testing.T) {
 	}
 	t.Run("at the reveal", func(t *testing.T) {
 		s := start(t, nil)
-		r := receive(t, s.create())
-		s.must(r.err)
+		r := testkit.Receive(t, s.create())
+		testkit.Must(t, r.err)
 		if !slices.Equal(r.obj.Finalizers, []string{operator}) {
 			t.Errorf("the object appeared with the finalizers %q", r.obj.Finalizers)
 		}
@@ -120,7 +121,7 @@ func TestNoCleanUpOfARevealedObject(t *testing.T) {
 	stop := s.run(server.Admin(), s.initializer(s.a, nil, runner.WithCleanUp(s.cleanUp(s.a))), s.initializer(s.b, nil, runner.WithCleanUp(s.cleanUp(s.b))))
 	s.wantRevealed(s.create(), "+a+b")
 	s.wantRevealed(s.createObject(s.object(s.name+"-later")), "+a+b")
-	s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+	testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 	s.waitUntilGone()
 	stop()
 	s.wantCleaned()

@@ -20,6 +20,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // This test is serial: on a starved machine, a step may take too long to share a write.
@@ -63,7 +64,7 @@ func TestSlowStepLetsEarlierOnesBeStored(t *testing.T) {
 	fn, called := held(second, release)
 	s.compiledIn = map[string]function{second: fn}
 	replied := s.create()
-	if deadline, _ := receive(t, called).Deadline(); time.Until(deadline) < 50*time.Minute {
+	if deadline, _ := testkit.Receive(t, called).Deadline(); time.Until(deadline) < 50*time.Minute {
 		t.Errorf("the second step has %v, not its own hour", time.Until(deadline))
 	}
 	if signed := s.waitFor(second, "").Data["signed"]; signed != "+first" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // entries is a log that many goroutines may write.
@@ -49,9 +50,9 @@ func TestNameCannotForgeALogLine(t *testing.T) {
 	_, err := kubernetes.NewForConfigOrDie(server.Admin()).RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: "x\" y=\"z\nforged\x1b[2J", Labels: map[string]string{"scene": s.name}},
 	}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(t, err)
 	stop()
-	s.must(receive(t, stopped))
+	testkit.Must(t, testkit.Receive(t, stopped))
 
 	named := 0
 	for len(log) > 0 {

@@ -23,6 +23,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestOneWriteKeepsWhatTheTypeLacks(t *testing.T) {
@@ -165,11 +166,11 @@ func TestProgressNeedsOnlyTheDocumentedVerbs(t *testing.T) {
 	_, err := rbac.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{
 		APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "watch", "update", "patch", "initialize"},
 	}}}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(t, err)
 	_, err = rbac.ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: name, Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: s.name},
 	}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(t, err)
 	s.configure(configMaps, v1alpha1.Initializer{Name: s.a, Subjects: subjects}, v1alpha1.Initializer{Name: s.b, Subjects: nobody})
 
 	messages := make(chan string, 2)
@@ -197,7 +198,7 @@ func TestProgressNeedsOnlyTheDocumentedVerbs(t *testing.T) {
 	s.wantCalls("a")
 
 	// The finalizer is this user's to drop, although the step is now another's.
-	s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+	testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 	s.wantFailed(replied, initialization.CauseDeleted)
 	s.wantCleaned("a saw +a")
 	s.waitUntilGone()
@@ -211,12 +212,12 @@ func TestContextEnds(t *testing.T) {
 		s.run(server.Admin(), s.initializer(s.a, fn))
 		replied := s.create()
 		state, err := initialization.Read(s.waitFor(s.a, ""))
-		s.must(err)
-		ctx := receive(t, called)
+		testkit.Must(t, err)
+		ctx := testkit.Receive(t, called)
 		if deadline, _ := ctx.Deadline(); !deadline.Equal(state.Deadline) {
 			t.Errorf("the context ends at %v, and the step at %v", deadline, state.Deadline)
 		}
-		receive(t, ctx.Done())
+		testkit.Receive(t, ctx.Done())
 		s.wantFailed(replied, initialization.CauseTimedOut)
 		s.wantCalls("a")
 	})
@@ -227,9 +228,9 @@ func TestContextEnds(t *testing.T) {
 		fn, called := held(s.a, release)
 		s.run(server.Admin(), s.initializer(s.a, fn))
 		replied := s.create()
-		ctx := receive(t, called)
-		s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
-		receive(t, ctx.Done())
+		ctx := testkit.Receive(t, called)
+		testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+		testkit.Receive(t, ctx.Done())
 		s.wantFailed(replied, initialization.CauseDeleted)
 
 		close(release)
@@ -241,10 +242,10 @@ func TestContextEnds(t *testing.T) {
 		fn, called := held(s.a, nil)
 		s.run(server.Admin(), s.initializer(s.a, fn))
 		replied := s.create()
-		ctx := receive(t, called)
+		ctx := testkit.Receive(t, called)
 		s.run(server.Admin(), s.initializer(s.a, nil))
 		s.wantRevealed(replied, "+a")
-		receive(t, ctx.Done())
+		testkit.Receive(t, ctx.Done())
 	})
 	t.Run("when the runner stops", func(t *testing.T) {
 		s := newScene(t)
@@ -252,7 +253,7 @@ func TestContextEnds(t *testing.T) {
 		fn, called := held(s.a, nil)
 		stop := s.run(server.Admin(), s.initializer(s.a, fn))
 		replied := s.create()
-		ctx := receive(t, called)
+		ctx := testkit.Receive(t, called)
 		stop()
 		if ctx.Err() == nil {
 			t.Error("Run returned before its function")
@@ -275,13 +276,13 @@ func TestResourceThatComesLater(t *testing.T) {
 	}), runner.New(s.a, gadgets, func(_ context.Context, _ *runner.Request, obj *unstructured.Unstructured) error {
 		return unstructured.SetNestedField(obj.Object, "red", "spec", "color")
 	}))
-	receive(t, missed)
+	testkit.Receive(t, missed)
 	s.configure(gadgets, v1alpha1.Initializer{Name: s.a})
 
 	client := dynamic.NewForConfigOrDie(server.Admin())
 	create := func(resource schema.GroupVersionResource, manifest string) (*unstructured.Unstructured, error) {
 		obj := &unstructured.Unstructured{}
-		s.must(yaml.Unmarshal([]byte(strings.ReplaceAll(manifest, "SCENE", s.name)), obj))
+		testkit.Must(t, yaml.Unmarshal([]byte(strings.ReplaceAll(manifest, "SCENE", s.name)), obj))
 		return client.Resource(resource).Create(t.Context(), obj, metav1.CreateOptions{})
 	}
 	_, err := create(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}, `
@@ -294,13 +295,13 @@ spec:
   names: {plural: gadgets, kind: Gadget}
   versions:
   - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`)
-	s.must(err)
+	testkit.Must(t, err)
 	var gadget *unstructured.Unstructured
-	s.eventually("the resource", func() bool {
+	testkit.Until(t, "the resource is served", func() bool {
 		gadget, err = create(gadgets, `{apiVersion: SCENE.example.com/v1, kind: Gadget, metadata: {name: g, labels: {scene: SCENE}}, spec: {serial: 9007199254740993}}`)
 		return !apierrors.IsNotFound(err)
 	})
-	s.must(err)
+	testkit.Must(t, err)
 	if diff := cmp.Diff(map[string]any{"color": "red", "serial": int64(9007199254740993)}, gadget.Object["spec"]); diff != "" {
 		t.Errorf("spec (-want +got):\n%s", diff)
 	}

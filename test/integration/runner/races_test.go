@@ -19,6 +19,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestWriteByAnotherDuringTheCall(t *testing.T) {
@@ -28,7 +29,9 @@ func TestWriteByAnotherDuringTheCall(t *testing.T) {
 		calls  []string
 	}{
 		"of progress is no reason to call again": {
-			func(s *scene, obj *corev1.ConfigMap) { s.must(initialization.Report(obj, s.a, "from another copy")) }, "+a", []string{"a"},
+			func(s *scene, obj *corev1.ConfigMap) {
+				testkit.Must(s.t, initialization.Report(obj, s.a, "from another copy"))
+			}, "+a", []string{"a"},
 		},
 		"of content is not overwritten": {
 			func(_ *scene, obj *corev1.ConfigMap) { obj.Data["signed"] = "+admin" }, "+admin+a", []string{"a", "a"},
@@ -41,11 +44,11 @@ func TestWriteByAnotherDuringTheCall(t *testing.T) {
 			fn, called := held(s.a, release)
 			s.run(server.Admin(), s.initializer(s.a, fn))
 			replied := s.create()
-			receive(t, called)
+			testkit.Receive(t, called)
 			obj := s.waitFor(s.a, "")
 			test.edit(s, obj)
 			_, err := s.optedIn.Update(t.Context(), obj, metav1.UpdateOptions{})
-			s.must(err)
+			testkit.Must(t, err)
 			close(release)
 			s.wantRevealed(replied, test.signed)
 			s.wantCalls(test.calls...)
@@ -212,9 +215,9 @@ func TestConcurrencyLimitIsEachInitializersOwn(t *testing.T) {
 	for i := range 6 {
 		replies = append(replies, s.createObject(s.object(fmt.Sprint(s.name, "-", i))))
 	}
-	receive(t, called)
-	receive(t, called)
-	s.eventually("b to finish with every object", func() bool {
+	testkit.Receive(t, called)
+	testkit.Receive(t, called)
+	testkit.Until(t, "b has finished with every object", func() bool {
 		list, err := s.client.List(t.Context(), metav1.ListOptions{LabelSelector: initialization.Label + "=" + s.a})
 		return err == nil && len(list.Items) == len(replies)
 	})
@@ -225,4 +228,58 @@ func TestConcurrencyLimitIsEachInitializersOwn(t *testing.T) {
 	for _, replied := range replies {
 		s.wantRevealed(replied, "+b+a")
 	}
+}
+
+func TestStepThatEndsWhileItWaitsForASlotBlocksNoLaterStep(t *testing.T) {
+	s := newScene(t)
+	s.configure(configMaps,
+		v1alpha1.Initializer{Name: s.a, TimeoutSeconds: new(int32(3600))},
+		v1alpha1.Initializer{Name: s.b})
+	fn, called := held(s.a, nil)
+	s.run(server.Admin(), s.initializer(s.a, fn, runner.WithConcurrency(1)), s.initializer(s.b, nil))
+	s.createObject(s.object(s.name + "-ahead"))
+	testkit.Receive(t, called)
+
+	replied := s.create()
+	s.waitFor(s.a, "")
+	s.run(server.Admin(), s.initializer(s.a, func(ctx context.Context, req *runner.Request, obj *corev1.ConfigMap) error {
+		if req.Name != s.name {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		return sign(s.a)(ctx, req, obj)
+	}))
+	s.wantRevealed(replied, "+a+b")
+}
+
+func TestWatchThatExpiresMissesNoReplacement(t *testing.T) {
+	s := newScene(t)
+	s.gate(s.a)
+	var watches atomic.Int32
+	events, feed := io.Pipe()
+	release := make(chan struct{})
+	fn, called := held(s.a, release)
+	replied := s.create()
+	s.waitFor(s.a, "")
+	s.run(through(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch query := req.URL.Query(); {
+		case query.Has("sendInitialEvents"):
+			return &http.Response{StatusCode: http.StatusUnprocessableEntity, Body: http.NoBody, Request: req}, nil
+		case query.Has("watch") && watches.Add(1) == 1:
+			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: events, Request: req}, nil
+		}
+		return next.RoundTrip(req)
+	}), s.initializer(s.a, fn))
+	deleted := testkit.Receive(t, called)
+
+	testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+	s.wantFailed(replied, initialization.CauseDeleted)
+	replied = s.create()
+	s.waitFor(s.a, "")
+	_, err := io.WriteString(feed, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`)
+	testkit.Must(t, err)
+	testkit.Receive(t, deleted.Done())
+	close(release)
+	s.wantRevealed(replied, "+a")
+	s.wantCalls("a", "a")
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -22,7 +21,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -32,9 +30,8 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
-
-const patience = time.Minute
 
 type function = runner.Func[corev1.ConfigMap]
 
@@ -94,10 +91,10 @@ func (s *scene) configure(resource schema.GroupVersionResource, steps ...v1alpha
 		ObjectMeta:   metav1.ObjectMeta{Name: s.name},
 		Initializers: steps,
 	})
-	s.must(err)
+	testkit.Must(s.t, err)
 	_, err = dynamic.NewForConfigOrDie(server.Admin()).Resource(v1alpha1.InitializerConfigurations).
 		Create(s.t.Context(), &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(s.t, err)
 }
 
 // run runs initializers until the test ends or stop is called.
@@ -107,7 +104,7 @@ func (s *scene) run(config *rest.Config, initializers ...*runner.Initializer) (s
 	go func() { stopped <- runner.Run(ctx, config, initializers...) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		if err := receive(s.t, stopped); err != nil {
+		if err := testkit.Receive(s.t, stopped); err != nil {
 			s.t.Errorf("Run: %v", err)
 		}
 	})
@@ -189,8 +186,8 @@ func (s *scene) createObject(obj *corev1.ConfigMap) <-chan reply {
 
 func (s *scene) wantRevealed(replied <-chan reply, signed string) *corev1.ConfigMap {
 	s.t.Helper()
-	r := receive(s.t, replied)
-	s.must(r.err)
+	r := testkit.Receive(s.t, replied)
+	testkit.Must(s.t, r.err)
 	if r.obj.Data["signed"] != signed || initialization.IsPending(r.obj) || len(r.obj.Finalizers) > 0 {
 		s.t.Errorf("got %v, want a revealed object with no finalizer, signed %q", r.obj, signed)
 	}
@@ -199,7 +196,7 @@ func (s *scene) wantRevealed(replied <-chan reply, signed string) *corev1.Config
 
 func (s *scene) wantFailed(replied <-chan reply, cause metav1.CauseType, texts ...string) metav1.Status {
 	s.t.Helper()
-	err := receive(s.t, replied).err
+	err := testkit.Receive(s.t, replied).err
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) || !apierrors.HasStatusCause(err, cause) {
 		s.t.Fatalf("got %#v, want the cause %s", err, cause)
@@ -224,7 +221,7 @@ func (s *scene) wantCalls(want ...string) {
 func (s *scene) wantCleaned(want ...string) {
 	s.t.Helper()
 	var got []string
-	s.eventually("the clean-up", func() bool {
+	testkit.Until(s.t, "the clean-ups have run", func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		got = slices.Sorted(slices.Values(s.cleaned))
@@ -238,7 +235,7 @@ func (s *scene) wantCleaned(want ...string) {
 // waitFor returns the stored object once it waits for head, with a progress message that has the text.
 func (s *scene) waitFor(head, text string) (obj *corev1.ConfigMap) {
 	s.t.Helper()
-	s.eventually(fmt.Sprintf("step %s with the message %q", head, text), func() bool {
+	testkit.Until(s.t, fmt.Sprintf("the object is at step %s with the message %q", head, text), func() bool {
 		var err error
 		if obj, err = s.optedIn.Get(s.t.Context(), s.name, metav1.GetOptions{}); err != nil {
 			return false
@@ -251,35 +248,10 @@ func (s *scene) waitFor(head, text string) (obj *corev1.ConfigMap) {
 
 func (s *scene) waitUntilGone() {
 	s.t.Helper()
-	s.eventually("the object to go", func() bool {
+	testkit.Until(s.t, "the object is gone", func() bool {
 		_, err := s.optedIn.Get(s.t.Context(), s.name, metav1.GetOptions{})
 		return apierrors.IsNotFound(err)
 	})
-}
-
-func (s *scene) eventually(what string, condition func() bool) {
-	s.t.Helper()
-	if wait.PollUntilContextTimeout(s.t.Context(), 20*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil }) != nil {
-		s.t.Fatalf("gave up waiting for %s", what)
-	}
-}
-
-func (s *scene) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func receive[T any](t testing.TB, from <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-from:
-		return value
-	case <-time.After(patience):
-		t.Fatal("gave up waiting for a channel")
-		panic("unreachable")
-	}
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

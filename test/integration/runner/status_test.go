@@ -20,6 +20,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
@@ -75,7 +76,7 @@ func TestCreatorGetsTheStatusThatCompiledInStepsSet(t *testing.T) {
 	s.configure(namespaces, v1alpha1.Initializer{Name: first}, v1alpha1.Initializer{Name: second})
 	created, err := kubernetes.NewForConfigOrDie(server.Admin()).CoreV1().Namespaces().Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{"scene": s.name}}}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(t, err)
 	want := []corev1.NamespaceCondition{{Type: "first", Status: corev1.ConditionTrue}, {Type: "second", Status: corev1.ConditionTrue}}
 	if diff := cmp.Diff(want, created.Status.Conditions); diff != "" {
 		t.Errorf("conditions (-want +got):\n%s", diff)
@@ -101,14 +102,14 @@ func (s *scene) settle(resource schema.GroupVersionResource, kind, problem strin
 	obj.SetName(s.name)
 	obj.SetLabels(map[string]string{"scene": s.name})
 	var err error
-	s.eventually("the resource", func() bool {
+	testkit.Until(s.t, "the resource is served", func() bool {
 		_, err = client.Create(s.t.Context(), obj, metav1.CreateOptions{})
 		return !apierrors.IsNotFound(err)
 	})
-	s.must(err)
-	s.eventually(fmt.Sprintf("the reveal, or the message %q", problem), func() bool {
+	testkit.Must(s.t, err)
+	testkit.Until(s.t, fmt.Sprintf("the object is revealed, or has the message %q", problem), func() bool {
 		obj, err = client.Get(s.t.Context(), s.name, metav1.GetOptions{})
-		s.must(err)
+		testkit.Must(s.t, err)
 		state, _ := initialization.Read(obj)
 		return state == nil || problem != "" && strings.Contains(state.Message, problem)
 	})
@@ -121,7 +122,7 @@ func (s *scene) settle(resource schema.GroupVersionResource, kind, problem strin
 func (s *scene) defineGadgets(subresources string) schema.GroupVersionResource {
 	s.t.Helper()
 	crd := &unstructured.Unstructured{}
-	s.must(yaml.Unmarshal(fmt.Appendf(nil, `
+	testkit.Must(s.t, yaml.Unmarshal(fmt.Appendf(nil, `
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: gadgets.%[1]s.example.com}
@@ -142,7 +143,7 @@ spec:
           status: {type: object, properties: {address: {type: string}}}`, s.name, subresources), crd))
 	_, err := dynamic.NewForConfigOrDie(server.Admin()).Resource(crd.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions")).
 		Create(s.t.Context(), crd, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(s.t, err)
 	return schema.GroupVersionResource{Group: s.name + ".example.com", Version: "v1", Resource: "gadgets"}
 }
 
@@ -153,11 +154,11 @@ func (s *scene) grant(group string, resources []string) {
 	_, err := rbac.ClusterRoles().Create(s.t.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{
 		APIGroups: []string{group}, Resources: resources, Verbs: []string{"get", "list", "watch", "update", "patch", "initialize"},
 	}}}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(s.t, err)
 	_, err = rbac.ClusterRoleBindings().Create(s.t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: name,
 		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: s.name}},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: s.name},
 	}, metav1.CreateOptions{})
-	s.must(err)
+	testkit.Must(s.t, err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/initialization/runner"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 func TestCleanUpOfAStepThatNeverFinished(t *testing.T) {
@@ -48,11 +49,11 @@ func TestCleanUpOfACallThatWasCutShort(t *testing.T) {
 			a := s.initializer(s.a, fn, runner.WithCleanUp(s.cleanUp(s.a)))
 			stop := s.run(server.Admin(), a)
 			replied := s.create()
-			receive(t, called)
+			testkit.Receive(t, called)
 			if by != "the delete" {
 				stop()
 			}
-			s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+			testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 			s.wantFailed(replied, initialization.CauseDeleted)
 			if by != "the delete" {
 				s.run(server.Admin(), a)
@@ -76,8 +77,8 @@ func TestCleanUpOfACallThatOutlastsAnotherCopysCleanUp(t *testing.T) {
 		return errors.New("too late")
 	}, runner.WithCleanUp(s.cleanUp("slow"))))
 	s.create()
-	receive(t, called)
-	s.must(s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+	testkit.Receive(t, called)
+	testkit.Must(t, s.client.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
 	s.run(server.Admin(), s.initializer(s.a, nil, runner.WithCleanUp(s.cleanUp("other"))))
 	s.waitUntilGone()
 	close(release)
@@ -103,7 +104,7 @@ func TestCleanUpOfASkippedStep(t *testing.T) {
 		a := s.initializer(s.a, fn, runner.WithCleanUp(s.cleanUp(s.a)))
 		stop := s.run(server.Admin(), a)
 		replied := s.create()
-		receive(t, called)
+		testkit.Receive(t, called)
 		stop()
 		s.waitFor(s.b, "")
 		s.run(server.Admin(), a)
@@ -155,7 +156,7 @@ func TestFinalizerIsStoredBeforeTheCall(t *testing.T) {
 		return next.RoundTrip(req)
 	}), s.initializer(s.a, fn, runner.WithCleanUp(s.cleanUp(s.a))))
 	replied := s.create()
-	receive(t, called)
+	testkit.Receive(t, called)
 	if got := s.waitFor(s.a, "").Finalizers; !slices.Equal(got, []string{initialization.CleanupFinalizerPrefix + s.a}) {
 		t.Errorf("during the call the finalizers are %q", got)
 	}
