@@ -17,47 +17,44 @@ import (
 
 // Decorate is an admission.DecoratorFunc. It does nothing to a request that Filter has not marked.
 func Decorate(plugin admission.Interface, name string) admission.Interface {
-	d := &decorated{Interface: plugin, name: name}
-	d.mutator, _ = plugin.(admission.MutationInterface)
-	d.validator, _ = plugin.(admission.ValidationInterface)
-	return d
+	return &decorated{plugin, name}
 }
 
 type decorated struct {
 	admission.Interface
-	name      string
-	mutator   admission.MutationInterface
-	validator admission.ValidationInterface
+	name string
 }
 
 func (d *decorated) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if d.mutator == nil {
+	mutator, ok := d.Interface.(admission.MutationInterface)
+	if !ok {
 		return nil
 	}
 	t := traceFor(ctx, a)
 	if t == nil {
-		return d.mutator.Admit(ctx, a, o)
+		return mutator.Admit(ctx, a, o)
 	}
 	c := &call{plugin: d.name, phase: explanation.Mutating, operation: a.GetOperation(), before: snapshot(ctx, a, o)}
 	if a.GetReinvocationContext().IsReinvoke() {
 		c.phase = explanation.Reinvoked
 	}
-	err := d.mutator.Admit(t.listen(ctx, c), a, o)
+	err := mutator.Admit(t.listen(ctx, c), a, o)
 	c.after, c.refused = snapshot(ctx, a, o), err != nil
 	t.add(c)
 	return err
 }
 
 func (d *decorated) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if d.validator == nil {
+	validator, ok := d.Interface.(admission.ValidationInterface)
+	if !ok {
 		return nil
 	}
 	t := traceFor(ctx, a)
 	if t == nil {
-		return d.validator.Validate(ctx, a, o)
+		return validator.Validate(ctx, a, o)
 	}
 	c := &call{plugin: d.name, phase: explanation.Validating, operation: a.GetOperation()}
-	err := d.validator.Validate(t.listen(ctx, c), a, o)
+	err := validator.Validate(t.listen(ctx, c), a, o)
 	c.refused = err != nil
 	t.add(c)
 	return err

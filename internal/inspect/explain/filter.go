@@ -2,6 +2,7 @@ package explain
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -25,7 +27,7 @@ import (
 // authorization.
 func Filter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if asks(req) {
+		if asksForExplanation(req) {
 			serve(w, req, next)
 		} else {
 			next.ServeHTTP(w, req)
@@ -33,7 +35,7 @@ func Filter(next http.Handler) http.Handler {
 	})
 }
 
-func asks(req *http.Request) bool {
+func asksForExplanation(req *http.Request) bool {
 	if !strings.HasPrefix(req.Header.Get("Accept"), explanation.MediaType) {
 		return false
 	}
@@ -50,16 +52,19 @@ func serve(w http.ResponseWriter, req *http.Request, next http.Handler) {
 	inner.Body = io.NopCloser(io.TeeReader(req.Body, &sent))
 	inner.Header.Set("Accept", runtime.ContentTypeJSON)
 	inner.Header.Del("Accept-Encoding")
-	response := &buffer{header: w.Header(), code: http.StatusOK}
+	response := responsewriter.NewInMemoryResponseWriter()
 	next.ServeHTTP(response, inner)
+	for name, values := range response.Header() { // warnings have gone to w directly
+		w.Header()[name] = append(w.Header()[name], values...)
+	}
 
-	body := response.body.Bytes()
+	code, body := cmp.Or(response.RespCode(), http.StatusOK), response.Data()
 	var seen [][]byte
 	var initializers []initialization.Step
 	if document, err := utilyaml.ToJSON(sent.Bytes()); err == nil {
 		seen = append(seen, document)
 	}
-	if response.code < http.StatusMultipleChoices {
+	if code < http.StatusMultipleChoices {
 		seen = append(seen, body)
 		if w := inflight.From(req.Context()).LastWrite(); w != nil && w.Decision.After().State != nil {
 			initializers = w.Decision.After().State.Pending
@@ -75,19 +80,8 @@ func serve(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		body = explained
 		w.Header().Del("Content-Length")
 	}
-	w.WriteHeader(response.code)
+	w.WriteHeader(code)
 	if _, err := w.Write(body); err != nil {
 		klog.FromContext(req.Context()).V(2).Info("Cannot send an explanation", "err", err)
 	}
 }
-
-// buffer keeps a response's code and body, and lets its headers through.
-type buffer struct {
-	header http.Header
-	code   int
-	body   bytes.Buffer
-}
-
-func (b *buffer) Header() http.Header         { return b.header }
-func (b *buffer) WriteHeader(code int)        { b.code = code }
-func (b *buffer) Write(p []byte) (int, error) { return b.body.Write(p) }

@@ -49,25 +49,21 @@ func Decorate(plugin admission.Interface, name string) admission.Interface {
 	for _, o := range []outcome{refused, changed} {
 		findings.WithLabelValues(name, string(o)).Add(0)
 	}
-	d := &decorated{Interface: plugin, name: name}
-	d.mutator, _ = plugin.(admission.MutationInterface)
-	d.validator, _ = plugin.(admission.ValidationInterface)
-	return d
+	return &decorated{plugin, name}
 }
 
 type decorated struct {
 	admission.Interface
-	name      string
-	mutator   admission.MutationInterface
-	validator admission.ValidationInterface
+	name string
 }
 
 func (d *decorated) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if d.mutator == nil {
+	mutator, ok := d.Interface.(admission.MutationInterface)
+	if !ok {
 		return nil
 	}
-	trial := rehearsal(a)
-	if err := d.call(ctx, d.mutator.Admit, trial, o); err != nil {
+	trial := dryRunCopy(a)
+	if err := d.call(ctx, mutator.Admit, trial, o); err != nil {
 		d.report(ctx, a, refused, err.Error())
 		return nil
 	}
@@ -84,22 +80,23 @@ func (d *decorated) Admit(ctx context.Context, a admission.Attributes, o admissi
 }
 
 func (d *decorated) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if d.validator == nil {
+	validator, ok := d.Interface.(admission.ValidationInterface)
+	if !ok {
 		return nil
 	}
 	// A plugin that checks its own changes would not have missed them. If it
 	// refuses here, it did so in the mutating phase too, and that was reported.
-	trial := rehearsal(a)
-	if d.mutator != nil && d.call(ctx, d.mutator.Admit, trial, o) != nil {
+	trial := dryRunCopy(a)
+	if mutator, ok := d.Interface.(admission.MutationInterface); ok && d.call(ctx, mutator.Admit, trial, o) != nil {
 		return nil
 	}
-	if err := d.call(ctx, d.validator.Validate, trial, o); err != nil {
+	if err := d.call(ctx, validator.Validate, trial, o); err != nil {
 		d.report(ctx, a, refused, err.Error())
 	}
 	return nil
 }
 
-func rehearsal(a admission.Attributes) admission.Attributes {
+func dryRunCopy(a admission.Attributes) admission.Attributes {
 	obj := a.GetObject()
 	if obj != nil {
 		obj = obj.DeepCopyObject()
