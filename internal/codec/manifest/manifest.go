@@ -32,7 +32,12 @@ func Documents(r io.Reader) ([][]byte, error) {
 		return nil, err
 	}
 	if documents, ok := splitJSON(text); ok {
-		return documents, checkJSONKeys(documents)
+		for _, document := range documents {
+			if err := Unmarshal(document, &map[string]any{}); err != nil { // it finds repeated keys
+				return nil, err
+			}
+		}
+		return documents, nil
 	}
 	if err := checkYAML(text); err != nil {
 		return nil, err
@@ -53,16 +58,8 @@ func splitJSON(text []byte) (documents [][]byte, ok bool) {
 	}
 }
 
-func checkJSONKeys(documents [][]byte) error {
-	for _, document := range documents {
-		if err := Unmarshal(document, &map[string]any{}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// splitYAML reads YAML 1.1, as kubectl does.
+// splitYAML reads YAML 1.1, as kubectl does. It leaves finding the documents to the parser. Apimachinery's
+// YAMLReader refuses "--- {}", cuts a directive off its document, and misses a "---" after a lone carriage return.
 func splitYAML(text []byte) (documents [][]byte, _ error) {
 	decoder := yamlstream.NewDecoder(bytes.NewReader(text))
 	for {

@@ -1,5 +1,5 @@
 // Package metadata reads and writes single labels and annotations.
-// An unstructured object's accessors copy the whole map, which is too dear for every request.
+// An unstructured object's accessors copy the whole map, which is too costly for every request.
 package metadata
 
 import (

@@ -20,7 +20,11 @@ const (
 func pair(before, after []any) []int {
 	p := pairing{before: before, after: after, taken: make([]bool, len(before)), source: slices.Repeat([]int{unpaired}, len(after))}
 	if len(before) == len(after) {
-		p.byPosition(reflect.DeepEqual)
+		for i := range after {
+			if reflect.DeepEqual(before[i], after[i]) {
+				p.link(i, i)
+			}
+		}
 	}
 	p.byKey(encoded)
 	p.byKey(name)
@@ -54,14 +58,6 @@ func (p *pairing) rest() (before, after []int) {
 		}
 	}
 	return before, after
-}
-
-func (p *pairing) byPosition(same func(a, b any) bool) {
-	for i := range p.after {
-		if same(p.before[i], p.after[i]) {
-			p.link(i, i)
-		}
-	}
 }
 
 // byKey pairs the items whose keys are equal and not empty.
