@@ -53,7 +53,7 @@ Every new Workload now waits for two initializers:
 Alice creates Workloads. The watcher is an ordinary client, like any controller.
 `, sidecarName, imagesName, trustedRegistry)
 
-	log := &timeline{out: os.Stdout}
+	log := &timeline{}
 	running.Go(func() {
 		err := runner.Run(ctx, server.Admin(),
 			runner.New(sidecarName, workloads, injectSidecar(log)),

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"sync"
 	"time"
@@ -16,7 +15,6 @@ const (
 // timeline prints who sees what, and how long after the start of the scene.
 type timeline struct {
 	mu    sync.Mutex
-	out   io.Writer
 	start time.Time
 }
 
@@ -24,7 +22,7 @@ func (t *timeline) scene(title string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.start = time.Now()
-	fmt.Fprintf(t.out, "\n%s\n%s\n", title, strings.Repeat("-", len(title)))
+	fmt.Printf("\n%s\n%s\n", title, strings.Repeat("-", len(title)))
 }
 
 func (t *timeline) say(who, format string, args ...any) {
@@ -32,7 +30,7 @@ func (t *timeline) say(who, format string, args ...any) {
 	defer t.mu.Unlock()
 	margin := fmt.Sprintf("%5.2fs  %-*s  ", time.Since(t.start).Seconds(), whoWidth, who)
 	for _, line := range wrap(fmt.Sprintf(format, args...)) {
-		fmt.Fprintln(t.out, margin+line)
+		fmt.Println(margin + line)
 		margin = strings.Repeat(" ", len(margin))
 	}
 }

@@ -69,8 +69,8 @@ func (c *cluster) access(ctx context.Context, t target, step initialization.Step
 	return a, nil
 }
 
-// isCause reports whether the user in question could not have answered.
-func (a *access) isCause() bool {
+// explainsTheWait reports whether the user in question could not have answered.
+func (a *access) explainsTheWait() bool {
 	return a != nil && a.impersonated && (!a.Subject || len(a.MissingVerbs) > 0)
 }
 

@@ -19,16 +19,15 @@ import (
 
 type applyOptions struct {
 	*program
-	files        []string
 	wait, force  bool
 	timeout      time.Duration
 	fieldManager string
 }
 
-// application is one manifest on its way.
+// application is a manifest, and what has come of applying it.
 type application struct {
 	target
-	manifest *unstructured.Unstructured
+	manifest []byte
 	// last is the object that the manifest went into, as it was when last seen.
 	last summary
 }
@@ -44,29 +43,16 @@ Exits with 0 if every object is visible with this content, as admission and the
 initializers edited it; 2 if one is refused, fails, or is deleted or overwritten
 meanwhile; and 3 if one is still pending, at --timeout or for want of --wait.`,
 		Example: "  kubectl vestibule apply -f web.yaml --wait\n  kubectl vestibule apply -f manifests/ --wait --timeout=1h",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context()) },
+		PreRunE: checkTimeout(&o.timeout),
 	}
-	addFilenameFlag(cmd, &o.files)
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "Wait for the initializers, however long they take")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "How long the whole command may take; 0 leaves it to the steps' own deadlines")
 	cmd.Flags().BoolVar(&o.force, "force-conflicts", false, "Take over fields that another manager owns")
 	cmd.Flags().StringVar(&o.fieldManager, "field-manager", "kubectl", "The manager that owns the applied fields")
-	return cmd
+	return p.manifestCommand(cmd, o.run)
 }
 
-func (o *applyOptions) run(ctx context.Context) error {
-	if o.timeout < 0 {
-		return errors.New("--timeout is negative")
-	}
-	manifests, err := readObjects(o.files, o.In)
-	if err != nil {
-		return err
-	}
-	c, err := o.connect()
-	if err != nil {
-		return err
-	}
+func (o *applyOptions) run(ctx context.Context, c *cluster, manifests []*unstructured.Unstructured) error {
 	all, err := c.plan(manifests)
 	if err != nil {
 		return err
@@ -77,7 +63,7 @@ func (o *applyOptions) run(ctx context.Context) error {
 		err = o.confirm(ctx, c, all)
 	}
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-		return verdict{fmt.Errorf("gave up after %s: %w", o.timeout, err), exitTimedOut}
+		return exitStatus{fmt.Errorf("gave up after %s: %w", o.timeout, err), exitTimedOut}
 	}
 	if err != nil {
 		return err
@@ -106,7 +92,11 @@ func (c *cluster) plan(manifests []*unstructured.Unstructured) (all []*applicati
 		case slices.ContainsFunc(all, func(a *application) bool { return a.String() == t.String() && a.namespace == t.namespace }):
 			return nil, fmt.Errorf("%s is given twice", t)
 		}
-		all = append(all, &application{target: t, manifest: manifest})
+		encoded, err := manifest.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, &application{target: t, manifest: encoded})
 	}
 	return all, nil
 }
@@ -140,7 +130,7 @@ func (o *applyOptions) applyAll(ctx context.Context, c *cluster, all []*applicat
 
 // awaitReveal follows the very object that a manifest went into, and no other of its name.
 func (o *applyOptions) awaitReveal(ctx context.Context, c *cluster, a *application, progress *progress) (err error) {
-	l := c.listPatiently(ctx, a.resource, a.alone()) // a server that stops ends its holds
+	l := c.listThroughOutages(ctx, a.resource, a.byName()) // a server that stops ends its holds
 	if l.err != nil {
 		return fmt.Errorf("%s is pending, and cannot be followed: %w", a.target, l.err)
 	}
@@ -159,7 +149,7 @@ func (o *applyOptions) awaitReveal(ctx context.Context, c *cluster, a *applicati
 }
 
 func (a *application) stillPending(remark string) error {
-	return verdict{fmt.Errorf("%s still waits for %s%s", a.target, a.last.Initializer, remark), exitTimedOut}
+	return exitStatus{fmt.Errorf("%s still waits for %s%s", a.target, a.last.Initializer, remark), exitTimedOut}
 }
 
 // confirm checks that nothing has undone one apply during the wait for another.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -54,7 +53,7 @@ func (p *program) connect() (c *cluster, err error) {
 	return c, err
 }
 
-// restClient returns a client for requests that [resource.address] directs. It does not see pending objects.
+// restClient returns a client for requests that [resource.submit] directs. It does not see pending objects.
 func (c *cluster) restClient(warnings rest.WarningHandler) (*rest.RESTClient, error) {
 	config := dynamic.ConfigFor(c.config)
 	config.GroupVersion, config.WarningHandler = nil, warnings
@@ -77,12 +76,11 @@ func (r resource) in(client metadata.Interface) metadata.ResourceInterface {
 	return client.Resource(r.GroupVersionResource).Namespace(r.namespace)
 }
 
-func (r resource) address(req *rest.Request) *rest.Request {
-	prefix := path.Join("/apis", r.Group, r.Version)
-	if r.Group == "" {
-		prefix = path.Join("/api", r.Version)
-	}
-	return req.AbsPath(prefix).NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.Resource)
+// submit makes req carry a manifest to the resource, whose server must know all its fields.
+func (r resource) submit(req *rest.Request, manifest []byte, fieldManager string) *rest.Request {
+	return req.AbsPath(dynamic.LegacyAPIPathResolverFunc(r.GroupVersion().WithKind(r.kind)), r.Group, r.Version).
+		NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.Resource).
+		Param("fieldManager", fieldManager).Param("fieldValidation", metav1.FieldValidationStrict).Body(manifest)
 }
 
 func resourceOf(mapping *meta.RESTMapping, namespace string) resource {

@@ -22,14 +22,14 @@ const (
 	exitTimedOut = 3
 )
 
-// verdict is an error with an exit code of its own.
-type verdict struct {
+// exitStatus is an error with an exit code of its own.
+type exitStatus struct {
 	error
 	code int
 }
 
 func refusedf(format string, args ...any) error {
-	return verdict{fmt.Errorf(format, args...), exitRefused}
+	return exitStatus{fmt.Errorf(format, args...), exitRefused}
 }
 
 // program holds what every command needs.
@@ -58,7 +58,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		prefix = fmt.Sprintf("Error from server (%s)", reason)
 	}
 	printLine(p.ErrOut, "%s: %s", prefix, strings.Join(strings.Fields(err.Error()), " "))
-	if v, ok := errors.AsType[verdict](err); ok {
+	if v, ok := errors.AsType[exitStatus](err); ok {
 		return v.code
 	}
 	return exitError

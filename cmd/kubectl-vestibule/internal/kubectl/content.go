@@ -6,12 +6,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"io"
-	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -37,11 +36,7 @@ func inspect(ctx context.Context, config *rest.Config, t target) (summary, conte
 	if err != nil {
 		return summary{}, content{}, err
 	}
-	partial := &metav1.PartialObjectMetadata{}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, partial); err != nil {
-		return summary{}, content{}, err
-	}
-	s := summarize(t.resource, partial)
+	s := summarize(t.resource, meta.AsPartialObjectMetadata(obj))
 	if s.Phase != phasePending {
 		return s, content{}, nil
 	}
@@ -55,11 +50,7 @@ func contentOf(obj *unstructured.Unstructured, step string) (content, error) {
 	obj.SetManagedFields(nil)
 	obj.SetResourceVersion("")
 	obj.SetGeneration(0)
-	finalizers := slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return strings.HasPrefix(f, initialization.CleanupFinalizerPrefix) })
-	if len(finalizers) == 0 {
-		finalizers = nil
-	}
-	obj.SetFinalizers(finalizers)
+	rules.DropCleanUp(obj)
 	encoded, err := json.Marshal(obj.Object) // it sorts the keys
 	sum := sha256.Sum256(append(encoded, step...))
 	return content{obj, hex.EncodeToString(sum[:16])}, err

@@ -99,7 +99,7 @@ func (d description) printSteps(w io.Writer, now time.Time) {
 			state, timing = "not run", "-"
 		case i == 0:
 			state, timing = "running", span(now.Sub(d.State.Started))+" so far, "+d.timeLeft(now)
-			if !now.After(d.State.Deadline) {
+			if !d.overdue(now) {
 				timing += " left"
 			}
 		}
@@ -124,12 +124,12 @@ func (d description) diagnose(now time.Time) []string {
 		return []string{"It will never be revealed, and is being removed."}
 	}
 	var findings []string
-	if now.After(d.State.Deadline) {
+	if d.overdue(now) {
 		findings = append(findings, "The deadline has passed, and the server should have acted. If this lasts, read the server's log.")
 	}
 	findings = append(findings, d.Access.findings(d.target, d.State.Pending[0])...)
 	switch {
-	case d.Access.isCause():
+	case d.Access.explainsTheWait():
 	case d.Message != "":
 		findings = append(findings, d.Initializer+" has seen the object: the message above is its last report.")
 	default:

@@ -17,11 +17,11 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/inspect/explain/explanation"
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 func (p *program) explainCommand() *cobra.Command {
-	var files []string
-	cmd := &cobra.Command{
+	return p.manifestCommand(&cobra.Command{
 		Use:   "explain -f FILE",
 		Short: "Show what admission would do to a manifest, and store nothing",
 		Long: `Show what admission would do to a manifest: each plugin that acts and what it
@@ -30,22 +30,10 @@ changes, who refuses and why, and the initializers that would run.
 This is a server-side dry run of a create or, if the object exists, of an apply.
 Exits with 2 if any object would be refused.`,
 		Example: "  kubectl vestibule explain -f web.yaml\n  kubectl vestibule explain -f web.yaml --as=alice -o yaml",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return p.explain(cmd.Context(), files) },
-	}
-	addFilenameFlag(cmd, &files)
-	return cmd
+	}, p.explain)
 }
 
-func (p *program) explain(ctx context.Context, files []string) error {
-	objects, err := readObjects(files, p.In)
-	if err != nil {
-		return err
-	}
-	c, err := p.connect()
-	if err != nil {
-		return err
-	}
+func (p *program) explain(ctx context.Context, c *cluster, objects []*unstructured.Unstructured) error {
 	reports := []*report{}
 	var errs []error
 	refused := 0
@@ -93,9 +81,7 @@ func (c *cluster) dryRun(ctx context.Context, obj *unstructured.Unstructured) (*
 	if err != nil {
 		return nil, err
 	}
-	result := t.address(req).
-		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "kubectl").Param("fieldValidation", metav1.FieldValidationStrict).
-		SetHeader("Accept", explanation.MediaType+","+runtime.ContentTypeJSON).Body(manifest).Do(ctx)
+	result := t.submit(req, manifest, "kubectl").Param("dryRun", metav1.DryRunAll).SetHeader("Accept", explanation.MediaType+","+runtime.ContentTypeJSON).Do(ctx)
 	return r, r.read(result.Raw())
 }
 
@@ -111,8 +97,7 @@ func (r *report) read(body []byte, requestErr error) error {
 			return requestErr
 		}
 		// An outage is no verdict on the object, unless it is a plugin's.
-		outage := status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests || status.Code == http.StatusUnauthorized
-		if outage && r.refuser() == "" {
+		if (outage.Code(status.Code) || status.Code == http.StatusUnauthorized) && r.refuser() == "" {
 			return &apierrors.StatusError{ErrStatus: *status}
 		}
 		r.Refusal = status

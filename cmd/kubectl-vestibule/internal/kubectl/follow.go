@@ -1,15 +1,20 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 // change is a new state of an object or, if it left the selection, its last.
@@ -22,29 +27,47 @@ type change struct {
 // refuses. An informer would retry a 403 for ever, and make a list of its own,
 // after which the reason for a failure may be gone.
 func (c *cluster) follow(ctx context.Context, l listing, report func(change)) error {
-	f := follower{resource: l.resource, known: map[types.UID]*metav1.PartialObjectMetadata{}, report: report}
-	for i := range l.list.Items {
-		f.known[l.list.Items[i].UID] = &l.list.Items[i]
+	known := map[types.UID]*metav1.PartialObjectMetadata{}
+	for _, obj := range l.list.Items {
+		known[obj.UID] = &obj
+	}
+	observe := func(obj *metav1.PartialObjectMetadata, left bool) {
+		if previous := known[obj.UID]; !left && previous != nil && previous.ResourceVersion == obj.ResourceVersion {
+			return
+		}
+		if known[obj.UID] = obj; left {
+			delete(known, obj.UID)
+		}
+		report(change{summarize(l.resource, obj), left})
 	}
 	for {
-		if err := c.watch(ctx, l, f.observe); !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+		if err := c.watch(ctx, l, observe); !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 			return err
 		}
-		if l = c.listPatiently(ctx, l.resource, l.options); l.err != nil {
+		if l = c.listThroughOutages(ctx, l.resource, l.options); l.err != nil {
 			return l.err
 		}
-		f.replace(l.list.Items)
+		missing := maps.Clone(known)
+		for _, obj := range l.list.Items {
+			delete(missing, obj.UID)
+		}
+		for _, obj := range missing {
+			observe(obj, true)
+		}
+		for _, obj := range l.list.Items {
+			observe(&obj, false)
+		}
 	}
 }
 
-// listPatiently outlasts an outage, as a watch does.
-func (c *cluster) listPatiently(ctx context.Context, r resource, options metav1.ListOptions) listing {
-	for {
-		if l := c.list(ctx, r, options); !isOutage(l.err) || ctx.Err() != nil {
-			return l
-		}
-		pause(ctx, time.Second)
-	}
+// listThroughOutages retries as a watch does.
+func (c *cluster) listThroughOutages(ctx context.Context, r resource, options metav1.ListOptions) (l listing) {
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		l = c.list(ctx, r, options)
+		return !outage.Is(l.err), nil
+	})
+	l.err = cmp.Or(err, l.err)
+	return l
 }
 
 func (c *cluster) watch(ctx context.Context, l listing, observe func(obj *metav1.PartialObjectMetadata, left bool)) error {
@@ -66,37 +89,4 @@ func (c *cluster) watch(ctx context.Context, l listing, observe func(obj *metav1
 		observe(obj, event.Type == watch.Deleted)
 	}
 	return ctx.Err()
-}
-
-// follower turns events and fresh lists into changes.
-type follower struct {
-	resource resource
-	known    map[types.UID]*metav1.PartialObjectMetadata
-	report   func(change)
-}
-
-func (f follower) observe(obj *metav1.PartialObjectMetadata, left bool) {
-	if previous := f.known[obj.UID]; !left && previous != nil && previous.ResourceVersion == obj.ResourceVersion {
-		return
-	}
-	f.known[obj.UID] = obj
-	if left {
-		delete(f.known, obj.UID)
-	}
-	f.report(change{summarize(f.resource, obj), left})
-}
-
-func (f follower) replace(items []metav1.PartialObjectMetadata) {
-	present := map[types.UID]bool{}
-	for i := range items {
-		present[items[i].UID] = true
-	}
-	for uid, obj := range f.known {
-		if !present[uid] {
-			f.observe(obj, true)
-		}
-	}
-	for i := range items {
-		f.observe(&items[i], false)
-	}
 }

@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,14 +18,27 @@ import (
 	"github.com/vestibule/vestibule/internal/codec/manifest"
 )
 
-func addFilenameFlag(cmd *cobra.Command, files *[]string) {
-	cmd.Flags().StringSliceVarP(files, "filename", "f", nil, `A file or folder of manifests, or "-" for standard input`)
+// manifestCommand makes cmd run on the objects that its --filename names.
+func (p *program) manifestCommand(cmd *cobra.Command, run func(context.Context, *cluster, []*unstructured.Unstructured) error) *cobra.Command {
+	paths := cmd.Flags().StringSliceP("filename", "f", nil, `A file or folder of manifests, or "-" for standard input`)
 	completeFlag(cmd, "filename", cobra.FixedCompletions([]string{"json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt))
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		objects, err := readObjects(*paths, p.In)
+		if err != nil {
+			return err
+		}
+		c, err := p.connect()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), c, objects)
+	}
+	return cmd
 }
 
 // readObjects returns the objects in files, in folders and, for "-", in stdin.
-func readObjects(paths []string, stdin io.Reader) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
+func readObjects(paths []string, stdin io.Reader) (objects []*unstructured.Unstructured, _ error) {
 	for _, path := range paths {
 		files, err := filesAt(path)
 		if err != nil {

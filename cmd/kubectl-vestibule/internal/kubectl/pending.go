@@ -141,7 +141,7 @@ func (o *pendingOptions) follow(ctx context.Context, c *cluster, s search) error
 		watches.Go(func() {
 			err := c.follow(ctx, l, func(ch change) {
 				if ch.left {
-					ch.summary = c.fate(ctx, ch.summary)
+					ch.summary = c.whyLeft(ctx, ch.summary)
 				}
 				output.Lock()
 				defer output.Unlock()
@@ -165,8 +165,8 @@ func (o *pendingOptions) follow(ctx context.Context, c *cluster, s search) error
 	return context.Cause(ctx)
 }
 
-// fate finds out why an object left a watch of the label, to which a reveal looks like a deletion.
-func (c *cluster) fate(ctx context.Context, last summary) summary {
+// whyLeft finds out why an object left a watch of the label, to which a reveal looks like a deletion.
+func (c *cluster) whyLeft(ctx context.Context, last summary) summary {
 	if last.Phase == phaseFailed || last.Phase == phaseDeleted {
 		last.Phase = phaseDeleted
 		return last

@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/csaupgrade"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 const (
@@ -43,7 +45,7 @@ func (o *applyOptions) send(ctx context.Context, c *cluster, a *application) err
 	switch {
 	case hasFailed(err):
 		return refusedf("%s failed: %w", a.target, err)
-	case isOutage(err) || apierrors.IsUnauthorized(err):
+	case outage.Is(err) || apierrors.IsUnauthorized(err):
 		return fmt.Errorf("applying %s: %w", a.target, err)
 	case apierrors.HasStatusCause(err, initialization.CauseUninitialized):
 		return refusedf("%s was not applied, because an earlier one is pending; wait for that or delete it: %w", a.target, err)
@@ -58,26 +60,23 @@ func (o *applyOptions) patch(ctx context.Context, c *cluster, a *application) (*
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := a.manifest.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	for retries := 0; ; retries++ {
-		result := a.address(client.Patch(types.ApplyYAMLPatchType)).Name(a.name).MaxRetries(0).
-			Param("fieldManager", o.fieldManager).Param("force", strconv.FormatBool(o.force)).Param("fieldValidation", metav1.FieldValidationStrict).
-			Body(manifest).Do(ctx)
+	obj := &metav1.PartialObjectMetadata{}
+	var seconds, retries int
+	retryAfter := wait.DelayFunc(func() time.Duration { return time.Duration(seconds) * time.Second })
+	return obj, retryAfter.Until(ctx, true, true, func(ctx context.Context) (done bool, _ error) {
+		result := a.submit(client.Patch(types.ApplyYAMLPatchType), a.manifest, o.fieldManager).
+			Name(a.name).Param("force", strconv.FormatBool(o.force)).MaxRetries(0).Do(ctx)
 		err := result.Error()
-		if err == nil {
-			body, _ := result.Raw()
-			obj := &metav1.PartialObjectMetadata{}
-			return obj, json.Unmarshal(body, obj)
+		if body, _ := result.Raw(); err == nil {
+			return true, json.Unmarshal(body, obj)
 		}
-		seconds, later := apierrors.SuggestsClientDelay(err)
-		if !later || retries == maxRetries || hasFailed(err) || apierrors.HasStatusCause(err, initialization.CauseUninitialized) {
-			return nil, err
+		var later bool
+		seconds, later = apierrors.SuggestsClientDelay(err)
+		if retries++; later && retries <= maxRetries && !hasFailed(err) && !apierrors.HasStatusCause(err, initialization.CauseUninitialized) {
+			return false, nil
 		}
-		pause(ctx, time.Duration(seconds)*time.Second)
-	}
+		return true, err
+	})
 }
 
 // takeOver applies again as the owner of what a client-side apply set, so that a field that has left the manifest goes.
@@ -118,20 +117,4 @@ func hasFailed(err error) bool {
 	return slices.ContainsFunc([]metav1.CauseType{
 		initialization.CauseRejected, initialization.CauseDenied, initialization.CauseTimedOut, initialization.CauseDeleted, initialization.CauseWithdrawn,
 	}, func(cause metav1.CauseType) bool { return apierrors.HasStatusCause(err, cause) })
-}
-
-// isOutage reports whether err says nothing about the request.
-func isOutage(err error) bool {
-	refusal, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok {
-		return err != nil
-	}
-	return refusal.ErrStatus.Code >= http.StatusInternalServerError || refusal.ErrStatus.Code == http.StatusTooManyRequests
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -100,11 +100,14 @@ func (s summary) creator() string {
 	return s.State.Creator.Username
 }
 
+// overdue reports whether a pending object's turn has ended, and the server has yet to act on that.
+func (s summary) overdue(now time.Time) bool { return s.State.CheckTurn(false, now) != nil }
+
 func (s summary) timeLeft(now time.Time) string {
 	switch {
 	case s.Phase != phasePending || s.State.Deadline.IsZero():
 		return "-"
-	case now.After(s.State.Deadline):
+	case s.overdue(now):
 		return "overdue"
 	}
 	return span(s.State.Deadline.Sub(now))

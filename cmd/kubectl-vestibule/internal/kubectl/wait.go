@@ -22,12 +22,7 @@ func (p *program) waitCommand() *cobra.Command {
 
 Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --timeout.`,
 		Example: "  kubectl vestibule wait workload/web --timeout=10m",
-		PreRunE: func(*cobra.Command, []string) error {
-			if timeout < 0 {
-				return errors.New("--timeout is negative")
-			}
-			return nil
-		},
+		PreRunE: checkTimeout(&timeout),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "How long to wait; 0 leaves it to the steps' own deadlines")
 	return p.objectCommand(cmd, func(ctx context.Context, c *cluster, t target) error {
@@ -43,15 +38,24 @@ Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --tim
 			printLine(p.Out, "%s revealed", t)
 		}
 		if last.Phase == phasePending {
-			return verdict{fmt.Errorf("%s still waits for %s after %s", t, last.step(), timeout), exitTimedOut}
+			return exitStatus{fmt.Errorf("%s still waits for %s after %s", t, last.step(), timeout), exitTimedOut}
 		}
 		return last.err()
 	})
 }
 
+func checkTimeout(timeout *time.Duration) func(*cobra.Command, []string) error {
+	return func(*cobra.Command, []string) error {
+		if *timeout < 0 {
+			return errors.New("--timeout is negative")
+		}
+		return nil
+	}
+}
+
 // wait returns the object once it is no longer pending, or as it is at the timeout.
 func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.Duration) (summary, error) {
-	l := c.list(ctx, t.resource, t.alone())
+	l := c.list(ctx, t.resource, t.byName())
 	if l.err != nil {
 		return summary{}, l.err
 	}
@@ -63,8 +67,8 @@ func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.D
 	return p.await(ctx, c, l, summarize(t.resource, &l.list.Items[0]), newProgress(p.ErrOut))
 }
 
-// alone selects the target.
-func (t target) alone() metav1.ListOptions {
+// byName selects the target and no other object.
+func (t target) byName() metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", t.name).String()}
 }
 
