@@ -79,7 +79,7 @@ func (o *object) content() *object {
 
 func (o *object) addFinalizer(finalizer string) {
 	if !slices.Contains(o.Finalizers, finalizer) {
-		o.Finalizers = append(slices.Clip(o.Finalizers), finalizer)
+		o.Finalizers = slices.Concat(o.Finalizers, []string{finalizer})
 	}
 }
 

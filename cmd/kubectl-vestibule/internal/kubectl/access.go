@@ -98,10 +98,10 @@ func (a *access) findings(t target, step initialization.Step) (findings []string
 
 // getToDescribe falls back on the caller's own credentials if the user named with --as
 // may not get the object: an initializer that has no role at all must be diagnosed too.
-func (c *cluster) getToDescribe(ctx context.Context, t target) (summary, content, error) {
-	s, shown, err := inspect(ctx, c.config, t)
+func (c *cluster) getToDescribe(ctx context.Context, t target) (description, error) {
+	d, err := inspect(ctx, c.config, t)
 	if !apierrors.IsForbidden(err) || c.config.Impersonate.UserName == "" {
-		return s, shown, err
+		return d, err
 	}
 	own := rest.CopyConfig(c.config)
 	own.Impersonate = rest.ImpersonationConfig{}

@@ -27,33 +27,27 @@ type content struct {
 }
 
 // inspect reads an object whole, pending or not.
-func inspect(ctx context.Context, config *rest.Config, t target) (summary, content, error) {
+func inspect(ctx context.Context, config *rest.Config, t target) (d description, _ error) {
 	client, err := dynamic.NewForConfig(initialization.OptIn(config))
 	if err != nil {
-		return summary{}, content{}, err
+		return d, err
 	}
 	obj, err := client.Resource(t.GroupVersionResource).Namespace(t.namespace).Get(ctx, t.name, metav1.GetOptions{})
 	if err != nil {
-		return summary{}, content{}, err
+		return d, err
 	}
-	s := summarize(t.resource, meta.AsPartialObjectMetadata(obj))
-	if s.Phase != phasePending {
-		return s, content{}, nil
+	if d.summary = summarize(t.resource, meta.AsPartialObjectMetadata(obj)); d.Phase != phasePending {
+		return d, nil
 	}
-	c, err := contentOf(obj, s.Initializer)
-	return s, c, err
-}
-
-func contentOf(obj *unstructured.Unstructured, step string) (content, error) {
-	obj = obj.DeepCopy()
 	rules.Marks{}.Stamp(obj)
 	obj.SetManagedFields(nil)
 	obj.SetResourceVersion("")
 	obj.SetGeneration(0)
 	rules.DropCleanUp(obj)
 	encoded, err := json.Marshal(obj.Object) // it sorts the keys
-	sum := sha256.Sum256(append(encoded, step...))
-	return content{obj, hex.EncodeToString(sum[:16])}, err
+	sum := sha256.Sum256(append(encoded, d.Initializer...))
+	d.content = content{obj, hex.EncodeToString(sum[:16])}
+	return d, err
 }
 
 func (c content) print(w io.Writer) error {

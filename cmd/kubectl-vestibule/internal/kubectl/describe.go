@@ -35,11 +35,10 @@ access instead, add --as with the user that it runs as. If that user may not get
 the object, it is read with your own credentials.`,
 		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule describe workload/web --as=system:serviceaccount:security:scanner",
 	}, func(ctx context.Context, c *cluster, t target) error {
-		s, shown, err := c.getToDescribe(ctx, t)
+		d, err := c.getToDescribe(ctx, t)
 		if err != nil {
 			return notFound(err)
 		}
-		d := description{summary: s, content: shown}
 		if d.Phase == phasePending {
 			if d.Access, err = c.access(ctx, t, d.State.Pending[0]); err != nil {
 				printLine(p.ErrOut, "Warning: cannot check your access: %v", err)

@@ -26,7 +26,16 @@ Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --tim
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "How long to wait; 0 leaves it to the steps' own deadlines")
 	return p.objectCommand(cmd, func(ctx context.Context, c *cluster, t target) error {
-		last, err := p.wait(ctx, c, t, timeout)
+		l := c.list(ctx, t.resource, t.byName())
+		if l.err != nil {
+			return l.err
+		}
+		if len(l.list.Items) == 0 {
+			return notFound(apierrors.NewNotFound(t.GroupResource(), t.name))
+		}
+		ctx, cancel := watchtools.ContextWithOptionalTimeout(ctx, timeout)
+		defer cancel()
+		last, err := p.await(ctx, c, l, summarize(t.resource, &l.list.Items[0]), newProgress(p.ErrOut))
 		if err != nil {
 			return err
 		}
@@ -51,20 +60,6 @@ func checkTimeout(timeout *time.Duration) func(*cobra.Command, []string) error {
 		}
 		return nil
 	}
-}
-
-// wait returns the object once it is no longer pending, or as it is at the timeout.
-func (p *program) wait(ctx context.Context, c *cluster, t target, timeout time.Duration) (summary, error) {
-	l := c.list(ctx, t.resource, t.byName())
-	if l.err != nil {
-		return summary{}, l.err
-	}
-	if len(l.list.Items) == 0 {
-		return summary{}, notFound(apierrors.NewNotFound(t.GroupResource(), t.name))
-	}
-	ctx, cancel := watchtools.ContextWithOptionalTimeout(ctx, timeout)
-	defer cancel()
-	return p.await(ctx, c, l, summarize(t.resource, &l.list.Items[0]), newProgress(p.ErrOut))
 }
 
 // byName selects the target and no other object.
