@@ -48,7 +48,7 @@ func TestNameCannotForgeALogLine(t *testing.T) {
 		}))
 	}()
 	_, err := kubernetes.NewForConfigOrDie(server.Admin()).RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{
-		ObjectMeta: metav1.ObjectMeta{Name: "x\" y=\"z\nforged\x1b[2J", Labels: map[string]string{"scene": s.name}},
+		ObjectMeta: metav1.ObjectMeta{Name: s.name + "x\" y=\"z\nforged\x1b[2J", Labels: map[string]string{"scene": s.name}},
 	}, metav1.CreateOptions{})
 	testkit.Must(t, err)
 	stop()
@@ -57,7 +57,7 @@ func TestNameCannotForgeALogLine(t *testing.T) {
 	named := 0
 	for len(log) > 0 {
 		entry := <-log
-		if strings.Contains(entry, `object="x\" y=\"z\nforged\x1b[2J"`) {
+		if strings.Contains(entry, `object="`+s.name+`x\" y=\"z\nforged\x1b[2J"`) {
 			named++
 		}
 		if strings.Contains(entry, "\nforged") || strings.Contains(entry, "\x1b") {
