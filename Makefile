@@ -9,11 +9,11 @@ BENCHFLAGS ?=
 FUZZTIME ?= 1m
 DATA_DIR ?= .vestibule
 PORT ?= 8443
-# The commit that apidiff compares with.
-BASE ?= origin/main
+# The release that apidiff and released-examples compare with.
+BASE ?= 3bbc910
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test e2e chaos fuzz bench lint generate verify-generated apidiff clean
+.PHONY: help demo run build test race e2e chaos fuzz bench lint generate verify-generated apidiff released-examples clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,9 +30,12 @@ run: ## Leave a standalone server up, and print kubectl lines to try
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
 
-# The lint target runs vet, with more checks than go test would.
+# The lint target runs vet's checks, more of them than go test would.
 test: ## Run the unit and integration tests
 	go test -vet=off $(TESTFLAGS) ./...
+
+race: ## Run the gate's tests with the race detector, which needs a C compiler
+	go test -vet=off -race $(TESTFLAGS) ./internal/gate/... ./test/integration/initializers
 
 e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
 	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
@@ -48,8 +51,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md
 	go run ./test/load $(BENCHFLAGS)
 
-lint: ## Run go vet and golangci-lint on all code, tests too
-	go vet -tags e2e ./...
+lint: ## Run golangci-lint, which has go vet's checks, on all code and tests
 	golangci-lint run
 
 generate: ## Rewrite the generated code
@@ -60,6 +62,9 @@ verify-generated: ## Fail if the generated code is stale
 
 apidiff: ## Fail if the public API is incompatible with that of the commit BASE
 	hack/apidiff.sh "$(BASE)"
+
+released-examples: ## Run the examples of the commit BASE against this library; needs what e2e does
+	hack/released-examples.sh "$(BASE)"
 
 clean: ## Remove bin/
 	rm -rf bin
