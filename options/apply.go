@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/featuregate"
 	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/internal/catalog"
 )
 
 // ApplyTo builds the admission chain, and wraps the config's storage and handler chain so that
@@ -56,11 +58,9 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	if err != nil {
 		return err
 	}
-	hostInitializer, hostDecorators, err := applyHost(c, client, dynamicClient, features, enabled)
-	if err != nil {
-		return err
-	}
-	catalogInitializers, err := o.applyCatalog(c)
+	hostInitializer, hostDecorators := o.applyHost(c, client, dynamicClient, features)
+	catalog.WarnRenamed(slices.Concat(o.EnablePlugins, o.DisablePlugins))
+	config, err := catalog.ReadConfig(o.ConfigFile, o.Plugins.Registered(), o.shapes...)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}}, catalogInitializers, extraInitializers, pluginInitializers)
+		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}, config.Workloads}, extraInitializers, pluginInitializers)
 	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
 		if o.ConfigFile != "" {
 			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)
@@ -89,7 +89,11 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	if late.err != nil {
 		return late.err
 	}
-	return g.Install(c)
+	g.Configuration.Install(&c.Config)
+	if err := g.Install(c); err != nil {
+		return err
+	}
+	return o.compiledIn.requireResources(&c.Config, g.Stores)
 }
 
 func checkConfig(c *server.RecommendedConfig) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/vestibule/vestibule/internal/catalog"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
 
@@ -52,7 +53,7 @@ func TestBadAdmissionConfiguration(t *testing.T) {
 		if err := os.WriteFile(o.ConfigFile, []byte("# A comment\r\n"+text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := o.applyCatalog(nil); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), o.ConfigFile) {
+		if _, err := catalog.ReadConfig(o.ConfigFile, o.Plugins.Registered(), o.shapes...); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), o.ConfigFile) {
 			t.Errorf("%s: got error %v, want one with the file's name and %q", plugins, err, want)
 		}
 	}

@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/internal/engine"
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/internal/server/startup"
 )
 
@@ -36,7 +35,7 @@ func (c *compiledIn) requireResources(config *server.Config, stores func(schema.
 		if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 			// A server serves all of its custom resources by the time that it is otherwise ready.
 			complete := !hasCRDs || client.RESTClient().Get().AbsPath("/readyz").Param("exclude", "poststarthook/"+imposedHook).Do(ctx).Error() == nil
-			missing, err = unserved(client, c.imposedSpecs)
+			missing, err = unserved(ctx, client.RESTClient(), c.imposedSpecs)
 			return err == nil && (complete || len(missing) == 0), nil
 		}) != nil || len(missing) == 0 {
 			return nil
@@ -46,16 +45,15 @@ func (c *compiledIn) requireResources(config *server.Config, stores func(schema.
 }
 
 // unserved has an error for each initializer whose resource the server lacks. Err means that it cannot tell.
-func unserved(client discovery.DiscoveryInterface, specs []engine.Spec) (missing []error, err error) {
+func unserved(ctx context.Context, server rest.Interface, specs []engine.Spec) (missing []error, err error) {
 	for _, spec := range specs {
-		version := spec.Resource.GroupVersion()
-		list, err := client.ServerResourcesForGroupVersion(version.String())
-		if err != nil && !apierrors.IsNotFound(err) {
+		served, err := hostapi.IsServed(ctx, server, spec.Resource)
+		if err != nil {
 			return nil, err
 		}
-		if list == nil || !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == spec.Resource.Resource }) {
+		if !served {
 			missing = append(missing, fmt.Errorf("imposed initializer %q: this server has no resource %q in %q; correct it, or install its CustomResourceDefinition at the start",
-				spec.Name, spec.Resource.Resource, version))
+				spec.Name, spec.Resource.Resource, spec.Resource.GroupVersion()))
 		}
 	}
 	return missing, nil

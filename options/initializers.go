@@ -41,7 +41,7 @@ func (o *AdmissionOptions) ImposeInitializer(initializer *runner.Initializer, po
 // compiledIn holds the initializers that run inside the server.
 type compiledIn struct {
 	specs []engine.Spec
-	// imposedSpecs are those of specs that have policies.
+	// imposedSpecs are those of specs that have policies, the rules that no configuration removes.
 	imposedSpecs []engine.Spec
 	policies     []v1alpha1.Initializer
 }
@@ -76,9 +76,6 @@ func (c *compiledIn) impose(spec engine.Spec, policy v1alpha1.Initializer) error
 	c.imposedSpecs, c.policies = append(c.imposedSpecs, spec), append(c.policies, policy)
 	return nil
 }
-
-// imposed returns the rules that no configuration removes.
-func (c *compiledIn) imposed() []v1alpha1.Initializer { return c.policies }
 
 // run serves the initializers until ctx ends. The writes of trusted stay in the process,
 // pass every step's subjects, and may finish several steps at once.

@@ -29,7 +29,7 @@ func TestImposeInitializerFillsInThePolicy(t *testing.T) {
 		Rules:          []admissionregistrationv1.Rule{{APIGroups: []string{""}, APIVersions: []string{"*"}, Resources: []string{"configmaps"}}},
 		TimeoutSeconds: new(int32(7)),
 	}}
-	if diff := cmp.Diff(want, o.compiledIn.imposed()); diff != "" {
+	if diff := cmp.Diff(want, o.compiledIn.policies); diff != "" {
 		t.Errorf("imposed (-want +got):\n%s", diff)
 	}
 	if errs := o.Validate(); len(errs) > 0 {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
@@ -41,12 +43,15 @@ type AdmissionOptions struct {
 	// A create that came through the host is answered before that.
 	HostRequestTimeout time.Duration
 
-	catalog    catalog
-	rollout    rollout
-	compiledIn compiledIn
-	originals  originals
-	takeover   *takeover
-	placements []placement
+	// described holds the catalog's entry for each plugin that is not the embedder's.
+	described   map[string]descriptor.Descriptor
+	pluginFlags *pflag.FlagSet
+	shapes      []workload.Shape
+	warnPlugins []string
+	compiledIn  compiledIn
+	originals   originals
+	takeover    *takeover
+	placements  []placement
 	// mistakes are the embedder's, from calls that return no error. Validate reports them.
 	mistakes []error
 }
@@ -68,16 +73,13 @@ func extend(base genericoptions.AdmissionOptions) *AdmissionOptions {
 			serviceaccount.MakeUsername("kube-system", "namespace-controller"),
 		},
 		HostRequestTimeout: time.Minute,
+		described:          map[string]descriptor.Descriptor{},
+		pluginFlags:        &pflag.FlagSet{},
 	}
 	if o.DefaultOffPlugins == nil {
 		o.DefaultOffPlugins = sets.New[string]()
 	}
-	o.RecommendedPluginOrder = genericoptions.NewAdmissionOptions().RecommendedPluginOrder
-	o.registerGate()
-	o.registerCatalog()
-	registered := sets.New(o.Plugins.Registered()...)
-	recommended := slices.DeleteFunc(o.RecommendedPluginOrder, func(name string) bool { return !registered.Has(name) })
-	o.RecommendedPluginOrder = restore(slices.Clone(base.RecommendedPluginOrder), recommended)
+	o.RecommendedPluginOrder = restore(slices.Clone(base.RecommendedPluginOrder), o.registerCatalog())
 	o.originals = originals{plugins: o.Plugins, defaultOff: o.DefaultOffPlugins, order: slices.Clone(o.RecommendedPluginOrder)}
 	o.placements = []placement{{name: initializers.PluginName, neighbor: mutatingwebhook.PluginName, after: true}}
 	return o
@@ -101,8 +103,9 @@ func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
 		"Users who always see pending objects, and may drop their finalizers and owner references.")
 	flags.DurationVar(&o.HostRequestTimeout, "host-request-timeout", o.HostRequestTimeout,
 		"The host cluster's --request-timeout. A create that came through the host is held for less than this.")
-	o.catalog.addFlags(flags)
-	o.rollout.addFlags(flags)
+	flags.StringSliceVar(&o.warnPlugins, "warn-admission-plugins", o.warnPlugins,
+		"Go admission plugins to run without effect. What they would have refused or changed becomes a warning, an audit annotation and a count.")
+	flags.AddFlagSet(o.pluginFlags)
 }
 
 // Validate checks the options. ApplyTo calls it too.
@@ -110,7 +113,10 @@ func (o *AdmissionOptions) Validate() []error {
 	if o == nil {
 		return nil
 	}
-	errs := slices.Concat(o.mistakes, o.takeover.validate(), o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.catalog.validate(), o.validateRollout())
+	errs := slices.Concat(o.mistakes, o.takeover.validate(), o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.validateRollout())
+	if _, err := workload.NewSet(o.shapes...); err != nil {
+		errs = append(errs, err)
+	}
 	if o.InitializerWait <= 0 {
 		errs = append(errs, fmt.Errorf("--initializer-wait must be positive, not %v", o.InitializerWait))
 	}

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
+
+	"github.com/vestibule/vestibule/internal/catalog"
 )
 
 // order returns every registered plugin once. One that an assigned order leaves out keeps its place, and one that the
@@ -29,25 +31,14 @@ func (o *AdmissionOptions) order() []string {
 
 // enabledPlugins returns the plugins that are on, in order.
 func (o *AdmissionOptions) enabledPlugins() []string {
-	off := o.DefaultOffPlugins.Union(pluginSet(o.DisablePlugins))
-	off = off.Difference(pluginSet(o.EnablePlugins)).Difference(o.required()).Difference(pluginSet(o.rollout.warnPlugins))
+	off := o.DefaultOffPlugins.Union(catalog.Names(o.DisablePlugins))
+	off = off.Difference(catalog.Names(o.EnablePlugins)).Difference(o.required()).Difference(catalog.Names(o.warnPlugins))
 	return slices.DeleteFunc(o.order(), off.Has)
-}
-
-// pluginSet reads a flag's list of plugins as people type it: with spaces, a trailing comma or an old name.
-func pluginSet(names []string) sets.Set[string] {
-	set := sets.New[string]()
-	for _, name := range names {
-		if name = strings.TrimSpace(name); name != "" {
-			set.Insert(currentName(name))
-		}
-	}
-	return set
 }
 
 func (o *AdmissionOptions) validatePlugins() []error {
 	registered := sets.New(o.Plugins.Registered()...)
-	enabled, disabled := pluginSet(o.EnablePlugins), pluginSet(o.DisablePlugins)
+	enabled, disabled := catalog.Names(o.EnablePlugins), catalog.Names(o.DisablePlugins)
 
 	var errs []error
 	for _, list := range []struct {

@@ -11,17 +11,14 @@ import (
 	"k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 
-	"github.com/vestibule/vestibule/plugin/alwayspullimages"
-	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
-	"github.com/vestibule/vestibule/plugin/limitpodhardantiaffinitytopology"
-	"github.com/vestibule/vestibule/plugin/securitycontextdeny"
+	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 )
 
-// selfContained are the plugins that read nothing but the review. Any other answers with the
+// selfContained returns the plugins that read nothing but the review. Any other answers with the
 // webhook's own rights: to whoever sends a review it shows a namespace's presets, or charges a quota.
-var selfContained = []string{
-	alwayspullimages.PluginName, defaulttolerationseconds.PluginName,
-	limitpodhardantiaffinitytopology.PluginName, securitycontextdeny.PluginName,
+func selfContained() []string {
+	return slices.Sorted(slices.Values(namesOf(slices.DeleteFunc(catalog.Plugins(), func(d descriptor.Descriptor) bool { return !d.SelfContained }))))
 }
 
 // callers says who may send reviews.
@@ -33,7 +30,7 @@ type callers struct {
 
 func (c *callers) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.caFile, "client-ca-file", "", "The authority of the API server's client certificate, which is reloaded when it changes. "+
-		"Required for any plugin but "+strings.Join(selfContained, ", ")+".")
+		"Required for any plugin but "+strings.Join(selfContained(), ", ")+".")
 	flags.StringSliceVar(&c.names, "client-names", []string{"kube-apiserver"}, "The common names that the client certificate may have.")
 	flags.BoolVar(&c.anonymous, "allow-anonymous-callers", false,
 		"In place of --client-ca-file, let whoever reaches the port act with the plugins' rights. For a network that admits only the API server.")
@@ -41,7 +38,7 @@ func (c *callers) addFlags(flags *pflag.FlagSet) {
 
 // guard wraps the handler of the plugins' reviews. It also returns the authority to ask clients for, if any.
 func (c *callers) guard(reviews http.Handler, plugins []string) (http.Handler, dynamiccertificates.CAContentProvider, error) {
-	privileged := slices.DeleteFunc(slices.Clone(plugins), func(name string) bool { return slices.Contains(selfContained, name) })
+	privileged := slices.DeleteFunc(slices.Clone(plugins), func(name string) bool { return catalog.Find(name).SelfContained })
 	switch {
 	case c.caFile == "" && (c.anonymous || len(privileged) == 0):
 		return reviews, nil, nil

@@ -9,33 +9,42 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/component-base/cli"
 
-	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
+	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 )
 
 func main() { os.Exit(cli.Run(newCommand())) }
 
 // settings choose and configure the plugins.
 type settings struct {
-	plugins     []string
-	configFile  string
-	tolerations *defaulttolerationseconds.Options
+	plugins    []string
+	configFile string
+	// servable are the plugins that have a webhook, in the recommended order. The registry holds the same.
+	servable []descriptor.Descriptor
+	registry *admission.Plugins
 }
 
 func newCommand() *cobra.Command {
-	s := &settings{tolerations: defaulttolerationseconds.NewOptions()}
+	s := &settings{registry: admission.NewPlugins()}
 	root := &cobra.Command{
 		Use:               "admission-webhook",
 		Short:             "Serve the classic admission plugins as webhooks",
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	flags := root.PersistentFlags()
-	flags.StringSliceVar(&s.plugins, "plugins", nil, "The plugins to serve. They run in the recommended order. Any of: "+strings.Join(s.known(), ", ")+".")
+	for _, plugin := range catalog.Plugins() {
+		if !plugin.Rules.Empty() {
+			s.servable = append(s.servable, plugin)
+			plugin.Register(s.registry, flags)
+		}
+	}
+	flags.StringSliceVar(&s.plugins, "plugins", nil, "The plugins to serve. They run in the recommended order. Any of: "+strings.Join(namesOf(s.servable), ", ")+".")
 	flags.StringVar(&s.configFile, "admission-control-config-file", "", "An AdmissionConfiguration with the plugins' sections.")
-	s.tolerations.AddFlags(flags)
 	root.AddCommand(newServeCommand(s), newManifestsCommand(s))
 	return root
 }

@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vestibule/vestibule/apis"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
-	"github.com/vestibule/vestibule/plugin/podpreset"
 )
 
 // installation says how the cluster reaches the webhooks.
@@ -109,28 +109,34 @@ func (in installation) print(out io.Writer, w *webhooks) error {
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
 		ObjectMeta: metav1.ObjectMeta{Name: in.name},
 	}
-	for _, name := range w.names {
-		role.Rules = append(role.Rules, permissionsOf(name, w.workloads)...)
+	filters := map[string]descriptor.Filter{}
+	for _, plugin := range w.plugins {
+		role.Rules = append(role.Rules, plugin.PolicyRules(w.workloads.Declared())...)
+		if plugin.Narrow == nil {
+			plugin.Narrow = descriptor.ChangesOutsideExemptNamespaces
+		}
+		filters[webhookName(plugin.Name)] = plugin.Narrow(in.exemptNamespaces(client.Service))
 	}
 	// An empty configuration is printed too: applying it takes out the plugins of an earlier choice.
 	mutating, validating := w.Configurations(in.name, client)
-	exempt := in.exemptNamespaces(client.Service)
 	for i := range mutating.Webhooks {
 		hook := &mutating.Webhooks[i]
-		hook.NamespaceSelector, hook.MatchConditions = reachOf(hook.Name, exempt)
+		hook.NamespaceSelector, hook.MatchConditions = filters[hook.Name].Namespaces, filters[hook.Name].Conditions
 	}
 	for i := range validating.Webhooks {
 		hook := &validating.Webhooks[i]
-		hook.NamespaceSelector, hook.MatchConditions = reachOf(hook.Name, exempt)
+		hook.NamespaceSelector, hook.MatchConditions = filters[hook.Name].Namespaces, filters[hook.Name].Conditions
 	}
 
 	var documents []string
-	if slices.Contains(w.names, podpreset.PluginName) {
-		crd, err := fs.ReadFile(apis.CRDs, "podpresets.yaml")
-		if err != nil {
-			return err
+	for _, plugin := range w.plugins {
+		if plugin.CRD != "" {
+			crd, err := fs.ReadFile(apis.CRDs, plugin.CRD)
+			if err != nil {
+				return err
+			}
+			documents = append(documents, string(crd))
 		}
-		documents = append(documents, string(crd))
 	}
 	for _, obj := range []runtime.Object{role, mutating, validating} {
 		document, err := yaml.Marshal(obj)

@@ -1,10 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,75 +18,60 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/admit"
 	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/quota/usage"
-	"github.com/vestibule/vestibule/plugin/noderestriction"
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // webhooks is the chosen plugins, initialized. Nothing calls the cluster until informers start.
 type webhooks struct {
 	admit.Handler
-	names     []string
+	plugins   []descriptor.Descriptor
 	workloads *workload.Set
 	informers informers.SharedInformerFactory
 }
 
-// known returns the plugins that can be served.
-func (s *settings) known() []string {
-	var names []string
-	for _, plugin := range catalog.Plugins(s.tolerations) {
-		if plugin.Name != noderestriction.PluginName {
-			names = append(names, plugin.Name)
-		}
+func namesOf(plugins []descriptor.Descriptor) (names []string) {
+	for _, plugin := range plugins {
+		names = append(names, plugin.Name)
 	}
 	return names
 }
 
-// choose returns a registry of the chosen plugins, and their names in the recommended order.
-func (s *settings) choose() (*admission.Plugins, []string, error) {
-	wanted := sets.New[string]()
-	for _, name := range s.plugins {
-		name = strings.TrimSpace(name)
-		if current, renamed := catalog.Aliases[name]; renamed {
-			klog.Warningf("The admission plugin %s is now named %s", name, current)
-		}
-		wanted.Insert(cmp.Or(catalog.Aliases[name], name))
-	}
-	if wanted.Has(noderestriction.PluginName) {
-		return nil, nil, errors.New("a webhook cannot serve NodeRestriction: it would have to exempt some writes by nodes, " +
-			"or stop every node's while it is down. Name the plugin in kube-apiserver's --enable-admission-plugins instead")
-	}
-	registry := admission.NewPlugins()
-	var names []string
-	for _, plugin := range catalog.Plugins(s.tolerations) {
-		if wanted.Has(plugin.Name) {
-			plugin.Register(registry)
-			names = append(names, plugin.Name)
+func webhookName(plugin string) string { return strings.ToLower(plugin) + ".plugins.vestibule.dev" }
+
+// choose returns the plugins that --plugins names, in the recommended order.
+func (s *settings) choose() ([]descriptor.Descriptor, error) {
+	catalog.WarnRenamed(s.plugins)
+	wanted, known := catalog.Names(s.plugins), namesOf(s.servable)
+	unknown := sets.List(wanted.Clone().Delete(known...))
+	for _, name := range unknown {
+		if why := catalog.Find(name).WhyNoWebhook; why != "" {
+			return nil, fmt.Errorf("a webhook cannot serve %s: %s", name, why)
 		}
 	}
-	if unknown := wanted.Delete("").Delete(names...); len(unknown) > 0 {
-		return nil, nil, fmt.Errorf("--plugins names unknown plugins %q; the plugins are %s", sets.List(unknown), strings.Join(s.known(), ", "))
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("--plugins names unknown plugins %q; the plugins are %s", unknown, strings.Join(known, ", "))
 	}
-	if len(names) == 0 {
-		return nil, nil, fmt.Errorf("set --plugins to some of %s", strings.Join(s.known(), ", "))
+	if len(wanted) == 0 {
+		return nil, fmt.Errorf("set --plugins to some of %s", strings.Join(known, ", "))
 	}
-	return registry, names, nil
+	return slices.DeleteFunc(slices.Clone(s.servable), func(d descriptor.Descriptor) bool { return !wanted.Has(d.Name) }), nil
 }
 
 func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, error) {
-	registry, names, err := s.choose()
+	chosen, err := s.choose()
 	if err != nil {
 		return nil, err
 	}
-	config, err := catalog.ReadConfig(s.configFile, s.known())
+	config, err := catalog.ReadConfig(s.configFile, namesOf(s.servable))
 	if err != nil {
 		return nil, err
 	}
-	w := &webhooks{names: names, workloads: config.Workloads}
+	w := &webhooks{plugins: chosen, workloads: config.Workloads}
 	// Every other kind stays unstructured, so that a shape's paths work on a Deployment as on a custom resource.
 	w.Scheme = runtime.NewScheme()
 	w.Scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{})
@@ -95,22 +79,22 @@ func (s *settings) build(ctx context.Context, cluster *rest.Config) (*webhooks, 
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		section, err := config.ConfigFor(name)
+	for _, d := range chosen {
+		section, err := config.ConfigFor(d.Name)
 		if err != nil {
 			return nil, err
 		}
-		plugin, err := registry.InitPlugin(name, section, admission.PluginInitializers{generic, w.workloads, asWebhook{}})
+		plugin, err := s.registry.InitPlugin(d.Name, section, admission.PluginInitializers{generic, w.workloads, asWebhook{}})
 		if err != nil && section != nil {
 			return nil, fmt.Errorf("%s: %w", s.configFile, err)
 		} else if err != nil {
 			return nil, err
 		}
-		resources := requestsOf(name, w.workloads)
+		resources := d.Rules.Resources(w.workloads.Declared())
 		if len(resources) == 0 {
-			return nil, fmt.Errorf("%s has nothing to admit: declare types in the Workloads section of --admission-control-config-file", name)
+			return nil, fmt.Errorf("%s has nothing to admit: declare types in the Workloads section of --admission-control-config-file", d.Name)
 		}
-		if err := w.AddPlugin(webhookName(name), plugin, resources...); err != nil {
+		if err := w.AddPlugin(webhookName(d.Name), plugin, resources...); err != nil {
 			return nil, err
 		}
 	}

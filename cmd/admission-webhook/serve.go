@@ -30,7 +30,7 @@ func serve(ctx context.Context, s *settings, kubeconfig string, serving *generic
 	if err != nil {
 		return err
 	}
-	reviews, authority, err := from.guard(w, w.names)
+	reviews, authority, err := from.guard(w, namesOf(w.plugins))
 	if err != nil {
 		return err
 	}
@@ -51,12 +51,12 @@ func serve(ctx context.Context, s *settings, kubeconfig string, serving *generic
 	healthz.InstallLivezHandler(mux)
 	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("caches", func(*http.Request) error {
 		if !synced.Load() {
-			return fmt.Errorf("the caches of %q have not all loaded", w.names)
+			return fmt.Errorf("the caches of %q have not all loaded", namesOf(w.plugins))
 		}
 		return nil
 	}))
 
-	klog.FromContext(ctx).Info("Serving admission plugins", "plugins", w.names)
+	klog.FromContext(ctx).Info("Serving admission plugins", "plugins", namesOf(w.plugins))
 	drained, _, err := info.Serve(mux, drainTime, ctx.Done())
 	if err != nil {
 		return err

@@ -1,18 +1,21 @@
-// Package catalog lists the classic admission plugins, for the programs that serve them in-process
-// and as a webhook.
+// Package catalog lists the admission plugins, for the programs that run them in a server or as
+// webhooks. To add one, give it a folder under plugin/ with a Descriptor, and a line in [Plugins].
 package catalog
 
 import (
-	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/admission"
-	validatingwebhook "k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
+	"cmp"
+	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/alwayspullimages"
 	"github.com/vestibule/vestibule/plugin/defaultstorageclass"
 	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
 	"github.com/vestibule/vestibule/plugin/denyescalatingexec"
+	"github.com/vestibule/vestibule/plugin/initializers"
 	"github.com/vestibule/vestibule/plugin/initialresources"
 	"github.com/vestibule/vestibule/plugin/limitpodhardantiaffinitytopology"
 	"github.com/vestibule/vestibule/plugin/limitranger"
@@ -27,49 +30,56 @@ import (
 	"github.com/vestibule/vestibule/plugin/securitycontextdeny"
 )
 
-// Plugin is an entry of the catalogue.
-type Plugin struct {
-	Name     string
-	Register func(*admission.Plugins)
+// Plugins returns every plugin in the recommended order, upstream's included.
+func Plugins() []descriptor.Descriptor {
+	plugins := append(upstream(),
+		namespaceautoprovision.Descriptor,
+		namespaceexists.Descriptor,
+		securitycontextdeny.Descriptor,
+		limitpodhardantiaffinitytopology.Descriptor,
+		initialresources.Descriptor,
+		podpreset.Descriptor,
+		limitranger.Descriptor,
+		noderestriction.Descriptor,
+		alwayspullimages.Descriptor,
+		defaulttolerationseconds.Descriptor,
+		podtolerationrestriction.Descriptor,
+		denyescalatingexec.Descriptor,
+		persistentvolumelabel.Descriptor,
+		defaultstorageclass.Descriptor,
+		ownerreferencespermissionenforcement.Descriptor,
+		initializers.Descriptor,
+		resourcequota.Descriptor,
+	)
+	slices.SortStableFunc(plugins, func(a, b descriptor.Descriptor) int { return cmp.Compare(a.Place, b.Place) })
+	return plugins
 }
 
-// Plugins returns the plugins in the recommended order. The tolerations are read when a chain is built.
-func Plugins(tolerations *defaulttolerationseconds.Options) []Plugin {
-	return []Plugin{
-		{namespaceautoprovision.PluginName, namespaceautoprovision.Register},
-		{namespaceexists.PluginName, namespaceexists.Register},
-		{securitycontextdeny.PluginName, securitycontextdeny.Register},
-		{limitpodhardantiaffinitytopology.PluginName, limitpodhardantiaffinitytopology.Register},
-		{initialresources.PluginName, initialresources.Register},
-		{podpreset.PluginName, podpreset.Register},
-		{limitranger.PluginName, limitranger.Register},
-		{noderestriction.PluginName, noderestriction.Register},
-		{alwayspullimages.PluginName, alwayspullimages.Register},
-		{defaulttolerationseconds.PluginName, tolerations.Register},
-		{podtolerationrestriction.PluginName, podtolerationrestriction.Register},
-		{denyescalatingexec.PluginName, denyescalatingexec.Register},
-		{persistentvolumelabel.PluginName, persistentvolumelabel.Register},
-		{defaultstorageclass.PluginName, defaultstorageclass.Register},
-		{ownerreferencespermissionenforcement.PluginName, ownerreferencespermissionenforcement.Register},
-		{resourcequota.PluginName, resourcequota.Register},
+// Find returns the plugin that has, or once had, the name. If none has, only Name is set.
+func Find(name string) descriptor.Descriptor {
+	for _, plugin := range Plugins() {
+		if plugin.Name == name || slices.Contains(plugin.Aliases, name) {
+			return plugin
+		}
 	}
+	return descriptor.Descriptor{Name: name}
 }
 
-// Aliases maps a plugin's former name to its present one.
-var Aliases = map[string]string{
-	"GenericAdmissionWebhook":  validatingwebhook.PluginName,
-	"LimitPodHardAntiAffinity": limitpodhardantiaffinitytopology.PluginName,
+// Names reads a flag's list of plugins as people type it: with spaces, a trailing comma or a former name.
+func Names(typed []string) sets.Set[string] {
+	names := sets.New[string]()
+	for _, name := range typed {
+		names.Insert(Find(strings.TrimSpace(name)).Name)
+	}
+	return names.Delete("")
 }
 
-var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
-
-// Watches maps a plugin to the host's resources that it takes from the shared informer factory.
-// PodPreset is not here: it brings its own informer, which copes with an absent or forbidden API.
-var Watches = map[string][]schema.GroupVersionResource{
-	namespaceautoprovision.PluginName:   {namespaces},
-	namespaceexists.PluginName:          {namespaces},
-	limitranger.PluginName:              {corev1.SchemeGroupVersion.WithResource("limitranges")},
-	podtolerationrestriction.PluginName: {namespaces},
-	defaultstorageclass.PluginName:      {storagev1.SchemeGroupVersion.WithResource("storageclasses")},
-	resourcequota.PluginName:            {corev1.SchemeGroupVersion.WithResource("resourcequotas")},
+// WarnRenamed logs each former name in a flag's list of plugins.
+func WarnRenamed(typed []string) {
+	for _, name := range typed {
+		name = strings.TrimSpace(name)
+		if current := Find(name).Name; current != name {
+			klog.Warningf("The admission plugin %s is now named %s", name, current)
+		}
+	}
 }

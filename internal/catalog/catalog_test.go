@@ -6,15 +6,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/admission"
-
-	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
 )
 
 func TestNoPluginIgnoresASetting(t *testing.T) {
-	for _, plugin := range Plugins(defaulttolerationseconds.NewOptions()) {
+	for _, plugin := range Plugins() {
+		if plugin.OnByDefault {
+			continue // not a classic plugin
+		}
 		registry := admission.NewPlugins()
-		plugin.Register(registry)
+		plugin.Register(registry, &pflag.FlagSet{})
 		_, err := registry.InitPlugin(plugin.Name, strings.NewReader("seconds: 5"), admission.PluginInitializers{})
 		if err == nil || !strings.Contains(err.Error(), `unknown field "seconds"`) {
 			t.Errorf("%s: got error %v, want one that names the field", plugin.Name, err)

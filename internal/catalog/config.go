@@ -17,7 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/internal/codec/manifest"
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // workloadsSection names the entry of the configuration file that declares shapes.

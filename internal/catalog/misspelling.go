@@ -8,7 +8,7 @@ import (
 
 // meantFor returns the name of which an unknown one is a former form or a misspelling, or "".
 func meantFor(unknown string, names []string) string {
-	if current := Aliases[unknown]; slices.Contains(names, current) {
+	if current := Find(unknown).Name; slices.Contains(names, current) {
 		return current
 	}
 	best, least := "", 3

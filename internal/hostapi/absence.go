@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -22,7 +24,7 @@ func IsAbsent(ctx context.Context, discovery rest.Interface, resource schema.Gro
 	if !apierrors.IsNotFound(listErr) && (seen || !apierrors.IsForbidden(listErr)) {
 		return false
 	}
-	if served, err := isServed(ctx, discovery, resource); served || err != nil {
+	if served, err := IsServed(ctx, discovery, resource); served || err != nil {
 		return false
 	}
 	if scheme.Scheme.IsGroupRegistered(resource.Group) {
@@ -34,23 +36,41 @@ func IsAbsent(ctx context.Context, discovery rest.Interface, resource schema.Gro
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 }
 
-func isServed(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource) (bool, error) {
-	resources, err := Discover(ctx, discovery, resource.GroupVersion())
+// IsServed reports whether a server's discovery has the resource.
+func IsServed(ctx context.Context, discovery rest.Interface, resource schema.GroupVersionResource) (bool, error) {
+	resources, err := discover(ctx, discovery, resource.GroupVersion())
 	return slices.ContainsFunc(resources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), err
 }
 
-// Discover returns the resources that the host serves in a version of a group, which may be none.
-func Discover(ctx context.Context, discovery rest.Interface, groupVersion schema.GroupVersion) ([]metav1.APIResource, error) {
-	prefix := "/apis"
-	if groupVersion.Group == "" {
-		prefix = "/api"
+// MappingsOf returns the resources in which a server keeps a kind, which may be none.
+func MappingsOf(ctx context.Context, discovery rest.Interface, kind schema.GroupVersionKind) (mappings []*meta.RESTMapping, err error) {
+	resources, err := discover(ctx, discovery, kind.GroupVersion())
+	for _, r := range resources {
+		if r.Kind == kind.Kind && !strings.Contains(r.Name, "/") {
+			mapping := &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(r.Name), GroupVersionKind: kind, Scope: meta.RESTScopeRoot}
+			if r.Namespaced {
+				mapping.Scope = meta.RESTScopeNamespace
+			}
+			mappings = append(mappings, mapping)
+		}
 	}
+	return mappings, err
+}
+
+func discover(ctx context.Context, discovery rest.Interface, groupVersion schema.GroupVersion) ([]metav1.APIResource, error) {
 	list := &metav1.APIResourceList{}
-	err := discovery.Get().AbsPath(prefix, groupVersion.Group, groupVersion.Version).Do(ctx).Into(list)
+	err := discovery.Get().AbsPath(pathOf(groupVersion)).Do(ctx).Into(list)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	return list.APIResources, err
+}
+
+func pathOf(groupVersion schema.GroupVersion) string {
+	if groupVersion.Group == "" {
+		return "/api/" + groupVersion.Version
+	}
+	return "/apis/" + groupVersion.String()
 }
 
 // Forbidden returns the error that tells an operator which permission the server lacks.

@@ -15,71 +15,30 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 )
 
-// syncWait is how long a request waits for a plugin's informers.
-const syncWait = 5 * time.Second
+// Await reports whether a cache became ready within the five seconds for which a request waits.
+func Await(ctx context.Context, ready func() bool) bool {
+	return ready() || wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, false,
+		func(context.Context) (bool, error) { return ready(), nil }) == nil
+}
 
 // Decorate makes a plugin refuse requests with a 503 while it cannot read what it needs. Left alone,
 // upstream's plugins would wait and then answer 403 without a reason, or decide from a stale cache.
 func (i *Informers) Decorate(plugin admission.Interface, name string) admission.Interface {
-	needs := i.byPlugin[name]
-	if len(needs) == 0 {
+	g := &guard{name: name, needs: i.byPlugin[name]}
+	if len(g.needs) == 0 {
 		return plugin
 	}
-	g := &guard{name: name, needs: needs}
-	mutating, mutates := plugin.(admission.MutationInterface)
-	validating, validates := plugin.(admission.ValidationInterface)
-	switch {
-	case mutates && validates:
-		return guardedBoth{plugin, guardedAdmit{g, mutating}, guardedValidate{g, validating}}
-	case mutates:
-		return guardedMutator{plugin, guardedAdmit{g, mutating}}
-	case validates:
-		return guardedValidator{plugin, guardedValidate{g, validating}}
-	}
-	return plugin
+	return Intercept(plugin, func(next Phase) Phase {
+		return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+			if err := g.check(ctx); err != nil {
+				return err
+			}
+			return next(ctx, a, o)
+		}
+	})
 }
 
-// A decorated plugin takes part in the same phases as before.
-type (
-	guardedMutator struct {
-		admission.Interface
-		guardedAdmit
-	}
-	guardedValidator struct {
-		admission.Interface
-		guardedValidate
-	}
-	guardedBoth struct {
-		admission.Interface
-		guardedAdmit
-		guardedValidate
-	}
-)
-
-type guardedAdmit struct {
-	guard *guard
-	next  admission.MutationInterface
-}
-
-func (g guardedAdmit) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if err := g.guard.check(ctx); err != nil {
-		return err
-	}
-	return g.next.Admit(ctx, a, o)
-}
-
-type guardedValidate struct {
-	guard *guard
-	next  admission.ValidationInterface
-}
-
-func (g guardedValidate) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if err := g.guard.check(ctx); err != nil {
-		return err
-	}
-	return g.next.Validate(ctx, a, o)
-}
-
+// guard stands before one plugin.
 type guard struct {
 	name   string
 	needs  []*watched
@@ -89,7 +48,10 @@ type guard struct {
 func (g *guard) check(ctx context.Context) error {
 	var cold *watched
 	if !g.synced.Load() {
-		cold = g.awaitSync(ctx)
+		Await(ctx, func() bool {
+			cold = g.firstCold()
+			return cold == nil || cold.Refusal() != nil
+		})
 	}
 	for _, w := range g.needs {
 		if err := w.Refusal(); err != nil {
@@ -105,14 +67,9 @@ func (g *guard) check(ctx context.Context) error {
 	return g.unavailable(initialization.CauseConfigurationPending, fmt.Errorf("%s have not loaded yet", cold.resource.GroupResource()), 1)
 }
 
-// awaitSync returns a resource whose informer has not synced in time, or nil.
-func (g *guard) awaitSync(ctx context.Context) *watched {
-	ctx, cancel := context.WithTimeout(ctx, syncWait)
-	defer cancel()
+// firstCold returns a resource whose informer has not synced, or nil.
+func (g *guard) firstCold() *watched {
 	for _, w := range g.needs {
-		_ = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-			return w.informer.HasSynced() || w.refused.Load() != nil, nil
-		})
 		if !w.informer.HasSynced() {
 			return w
 		}

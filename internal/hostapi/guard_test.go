@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -36,13 +37,12 @@ type server struct {
 
 func start(t *testing.T, faults hosttest.Faults) *server {
 	t.Parallel()
-	host := hosttest.New(t, hostapi.MutatingPolicies, "MutatingAdmissionPolicy", faults)
+	policies := hostapi.WatchOf(&registrationv1.MutatingAdmissionPolicy{}, "v1beta1", "v1alpha1")
+	host := hosttest.New(t, policies.Resource, "MutatingAdmissionPolicy", faults)
 	client := kubernetes.NewForConfigOrDie(host.Config)
 	factory := informers.NewSharedInformerFactory(client, 0)
 	needs := hostapi.NewInformers(factory, client)
-	if err := needs.Need("Policy", hostapi.MutatingPolicies); err != nil {
-		t.Fatal(err)
-	}
+	needs.Need("Policy", policies)
 	plugin := needs.Decorate(allow{admission.NewHandler(admission.Create)}, "Policy")
 	if _, mutates := plugin.(admission.MutationInterface); mutates {
 		t.Error("a validator became a mutator")

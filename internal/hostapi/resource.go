@@ -14,10 +14,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -30,12 +32,6 @@ const (
 	// DiscoveryInterval is how often discovery is asked for an absent API.
 	DiscoveryInterval = 5 * time.Second
 )
-
-// Client is the part of a typed or dynamic client that a Resource needs. L is a pointer to its list type.
-type Client[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
 
 // Resource is a cache.ListerWatcher for one resource of the host.
 type Resource struct {
@@ -52,12 +48,21 @@ type Resource struct {
 	failure   atomic.Pointer[error]  // of the last call that failed
 }
 
-// NewResource returns a Resource that reads through client. Discovery is the REST client of a discovery client.
-func NewResource[T any, L interface {
-	*T
-	runtime.Object
-}](resource schema.GroupVersionResource, discovery rest.Interface, client Client[L]) *Resource {
-	r := &Resource{resource: resource, versions: []version{versionOf(resource.Version, client)}, discovery: discovery, warn: &sync.Once{}}
+// NewResource returns a Resource of unstructured objects. Discovery is the REST client of a discovery client.
+func NewResource(resource schema.GroupVersionResource, discovery rest.Interface, client dynamic.ResourceInterface) *Resource {
+	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return client.List(ctx, options)
+	}
+	return newResource(resource, discovery, &unstructured.UnstructuredList{}, version{resource.Version, list, client.Watch})
+}
+
+// NewInformer returns an informer of the resource, whose objects have the type of object. It has the namespace index.
+func (r *Resource) NewInformer(object runtime.Object, resync time.Duration) cache.SharedIndexInformer {
+	return cache.NewSharedIndexInformer(r, object, resync, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+}
+
+func newResource(resource schema.GroupVersionResource, discovery rest.Interface, emptyList runtime.Object, versions ...version) *Resource {
+	r := &Resource{resource: resource, versions: versions, discovery: discovery, warn: &sync.Once{}}
 	r.current.Store(&r.versions[0])
 	r.ListWatch = &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
@@ -65,7 +70,7 @@ func NewResource[T any, L interface {
 				if list, err = r.list(ctx, options); r.absent.Load() {
 					r.warn.Do(func() { WarnAbsent(resource) })
 					r.refused.Store(nil)
-					list = L(new(T))
+					list = emptyList.DeepCopyObject()
 				}
 				return err
 			})
@@ -152,7 +157,7 @@ func (r *Resource) retry(ctx context.Context, verb string, call func() error) er
 func (r *Resource) awaitAPI(ctx context.Context) error {
 	_ = wait.PollUntilContextCancel(ctx, DiscoveryInterval, false, func(ctx context.Context) (bool, error) {
 		return slices.ContainsFunc(r.versions, func(v version) bool {
-			served, _ := isServed(ctx, r.discovery, r.in(v))
+			served, _ := IsServed(ctx, r.discovery, r.in(v))
 			return served
 		}), nil
 	})

@@ -9,20 +9,23 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "AlwaysPullImages"
 
+var scope = adapter.Scope{Pods: true, Updates: true, Subresources: []string{"ephemeralcontainers"}}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{Name: PluginName, New: adapter.Plain(newPlugin), Rules: scope.Rules(), SelfContained: true}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		scope := adapter.Scope{Pods: true, Updates: true, Subresources: []string{"ephemeralcontainers"}}
-		return &plugin{adapter.Base{Name: PluginName, Scope: scope}}
-	})
-}
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface { return &plugin{adapter.Base{Name: PluginName, Scope: scope}} }
 
 type plugin struct{ adapter.Base }
 

@@ -5,7 +5,6 @@ package defaultstorageclass
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,10 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/initializer"
-	"k8s.io/client-go/informers"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
@@ -34,43 +33,47 @@ type config struct {
 	MultipleDefaults string `json:"multipleDefaults"`
 }
 
+var scope = adapter.Scope{Claims: true}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:    PluginName,
+	New:     newPlugin,
+	Rules:   scope.Rules(),
+	Watches: []hostapi.Watch{hostapi.WatchOf(&storagev1.StorageClass{})},
+}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(section io.Reader) (admission.Interface, error) {
-		c := config{MultipleDefaults: "Refuse"}
-		if err := manifest.Decode(section, &c); err != nil {
-			return nil, err
-		}
-		if c.MultipleDefaults != "Refuse" && c.MultipleDefaults != "Newest" {
-			return nil, fmt.Errorf("multipleDefaults must be Refuse or Newest, not %q", c.MultipleDefaults)
-		}
-		return &plugin{
-			Base:       adapter.Base{Name: PluginName, Scope: adapter.Scope{Claims: true}},
-			pickNewest: c.MultipleDefaults == "Newest",
-			initErr:    errors.New("missing informer factory"),
-		}, nil
-	})
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin(section io.Reader) (admission.Interface, error) {
+	c := config{MultipleDefaults: "Refuse"}
+	if err := manifest.Decode(section, &c); err != nil {
+		return nil, err
+	}
+	if c.MultipleDefaults != "Refuse" && c.MultipleDefaults != "Newest" {
+		return nil, fmt.Errorf("multipleDefaults must be Refuse or Newest, not %q", c.MultipleDefaults)
+	}
+	return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}, pickNewest: c.MultipleDefaults == "Newest"}, nil
 }
 
 type plugin struct {
 	adapter.Base
+	adapter.Clients
 	pickNewest bool
 	defaults   *adapter.Digest[[]string]
-	initErr    error
 }
 
-var (
-	_ admission.MutationInterface                  = (*plugin)(nil)
-	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
-)
+var _ admission.MutationInterface = (*plugin)(nil)
 
-func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
-	informer := factory.Storage().V1().StorageClasses().Informer()
-	p.Need("storageclasses", informer.HasSynced)
-	p.defaults, p.initErr = adapter.NewDigest(informer, defaultNames)
+func (p *plugin) ValidateInitialization() error {
+	return p.SetUp(func() (err error) {
+		informer := p.Informers.Storage().V1().StorageClasses().Informer()
+		p.Need("storageclasses", informer.HasSynced)
+		p.defaults, err = adapter.NewDigest(informer, defaultNames)
+		return err
+	})
 }
-
-func (p *plugin) ValidateInitialization() error { return p.initErr }
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	return p.Mutate(ctx, a, func(_ context.Context, r adapter.Request) error {

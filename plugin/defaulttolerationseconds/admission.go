@@ -10,51 +10,43 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "DefaultTolerationSeconds"
 
-// Register adds the plugin to a registry, with the default Options.
-func Register(plugins *admission.Plugins) { NewOptions().Register(plugins) }
+var scope = adapter.Scope{Pods: true, Updates: true}
 
-// Options holds the seconds of the tolerations that the plugin adds.
-type Options struct {
-	NotReadySeconds    int64
-	UnreachableSeconds int64
-}
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{Name: PluginName, WithFlags: withFlags, Rules: scope.Rules(), SelfContained: true}
 
-// NewOptions returns the defaults: five minutes each.
-func NewOptions() *Options { return &Options{NotReadySeconds: 300, UnreachableSeconds: 300} }
+// Register adds the plugin to a registry. Its tolerations last five minutes.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, &pflag.FlagSet{}) }
 
-// AddFlags adds the flags that kube-apiserver has for this plugin.
-func (o *Options) AddFlags(fs *pflag.FlagSet) {
-	fs.Int64Var(&o.NotReadySeconds, "default-not-ready-toleration-seconds", o.NotReadySeconds,
+// withFlags adds the flags that kube-apiserver has for this plugin.
+func withFlags(flags *pflag.FlagSet) admission.Factory {
+	notReady := flags.Int64("default-not-ready-toleration-seconds", 300,
 		"Seconds for which the "+PluginName+" plugin lets a pod stay on a node that is not ready.")
-	fs.Int64Var(&o.UnreachableSeconds, "default-unreachable-toleration-seconds", o.UnreachableSeconds,
+	unreachable := flags.Int64("default-unreachable-toleration-seconds", 300,
 		"Seconds for which the "+PluginName+" plugin lets a pod stay on a node that is unreachable.")
-}
-
-// Register adds the plugin to a registry. The options are read when the chain is built, so flags
-// may be parsed after this call.
-func (o *Options) Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}, *o}
+	return adapter.Plain(func() admission.Interface {
+		return &plugin{adapter.Base{Name: PluginName, Scope: scope}, *notReady, *unreachable}
 	})
 }
 
 type plugin struct {
 	adapter.Base
-	options Options
+	notReadySeconds, unreachableSeconds int64
 }
 
 var _ admission.MutationInterface = (*plugin)(nil)
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	return p.Mutate(ctx, a, func(_ context.Context, r adapter.Request) error {
-		tolerate(r.Pod, corev1.TaintNodeNotReady, p.options.NotReadySeconds)
-		tolerate(r.Pod, corev1.TaintNodeUnreachable, p.options.UnreachableSeconds)
+		tolerate(r.Pod, corev1.TaintNodeNotReady, p.notReadySeconds)
+		tolerate(r.Pod, corev1.TaintNodeUnreachable, p.unreachableSeconds)
 		return nil
 	})
 }

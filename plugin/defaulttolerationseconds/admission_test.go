@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
 	"github.com/vestibule/vestibule/plugin/internal/plugintest"
@@ -31,12 +32,13 @@ func TestAdmission(t *testing.T) {
 }
 
 func TestFlags(t *testing.T) {
-	options, flags := defaulttolerationseconds.NewOptions(), &pflag.FlagSet{}
-	options.AddFlags(flags)
+	flags := &pflag.FlagSet{}
+	factory := defaulttolerationseconds.Descriptor.WithFlags(flags)
+	register := func(plugins *admission.Plugins) { plugins.Register(defaulttolerationseconds.PluginName, factory) }
 	if err := flags.Parse([]string{"--default-not-ready-toleration-seconds=0", "--default-unreachable-toleration-seconds=7"}); err != nil {
 		t.Fatal(err)
 	}
-	plugintest.Run(t, options.Register, []plugintest.Case{{Name: "seconds", Object: `spec: {}`, Want: `
+	plugintest.Run(t, register, []plugintest.Case{{Name: "seconds", Object: `spec: {}`, Want: `
 spec:
   tolerations:
   - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 0}

@@ -7,50 +7,55 @@ import (
 	"errors"
 	"fmt"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/initializer"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "DenyEscalatingExec"
 
-// Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface { return &plugin{} })
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:          PluginName,
+	New:           adapter.Plain(newPlugin),
+	Permissions:   []rbacv1.PolicyRule{descriptor.Allow("", "pods", "get")},
+	WorkloadVerbs: []string{"get"},
+	Rules:         descriptor.Rules{Fixed: descriptor.Core("pods/exec", "pods/attach"), Workloads: []string{"exec", "attach"}},
+	// What a user may do matters most in the namespaces that other plugins exempt.
+	Narrow: func([]string) descriptor.Filter { return descriptor.Filter{} },
 }
 
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface { return &plugin{} }
+
 type plugin struct {
+	adapter.Clients
 	workloads *workload.Set
-	client    dynamic.Interface
-	loopback  *rest.Config
 }
 
 var (
-	_ admission.ValidationInterface     = (*plugin)(nil)
-	_ admission.InitializationValidator = (*plugin)(nil)
-	_ initializer.WantsDynamicClient    = (*plugin)(nil)
-	_ workload.WantsSet                 = (*plugin)(nil)
+	_ admission.ValidationInterface = (*plugin)(nil)
+	_ workload.WantsSet             = (*plugin)(nil)
 )
 
-func (p *plugin) SetWorkloads(set *workload.Set)              { p.workloads = set }
-func (p *plugin) SetDynamicClient(client dynamic.Interface)   { p.client = client }
-func (p *plugin) SetLoopbackClientConfig(config *rest.Config) { p.loopback = config }
+func (p *plugin) SetWorkloads(set *workload.Set) { p.workloads = set }
 
-func (p *plugin) ValidateInitialization() (err error) {
-	switch {
-	case p.loopback != nil:
-		// The server that is asked to connect has the object, whether or not a host does.
-		p.client, err = dynamic.NewForConfig(p.loopback)
-	case p.client == nil:
-		err = errors.New("missing client")
-	}
-	return err
+func (p *plugin) ValidateInitialization() error {
+	return p.SetUp(func() (err error) {
+		if p.Loopback != nil {
+			// The server that is asked to connect has the object, whether or not a host does.
+			p.Dynamic, err = dynamic.NewForConfig(p.Loopback)
+		}
+		return err
+	})
 }
 
 func (*plugin) Handles(op admission.Operation) bool { return op == admission.Connect }
@@ -68,7 +73,7 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 
 // read does not use a cache, which could hold an earlier pod of the same name.
 func (p *plugin) read(ctx context.Context, a admission.Attributes) (workload.View, error) {
-	obj, err := p.client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(ctx, a.GetName(), metav1.GetOptions{})
+	obj, err := p.Dynamic.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(ctx, a.GetName(), metav1.GetOptions{})
 	if err != nil {
 		return workload.View{}, err
 	}

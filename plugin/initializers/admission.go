@@ -5,13 +5,18 @@
 package initializers
 
 import (
-	"k8s.io/apiserver/pkg/admission"
-
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	gate "github.com/vestibule/vestibule/internal/gate/admission"
 )
 
 // PluginName is the plugin's name in --enable-admission-plugins and --disable-admission-plugins.
 const PluginName = gate.PluginName
 
-// Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) { plugins.Register(PluginName, gate.NewPlugin) }
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:           PluginName,
+	New:            gate.NewPlugin,
+	Place:          descriptor.Gate,
+	OnByDefault:    true,
+	WhyNotWarnOnly: "cannot run without effect; try an initializer on a few namespaces instead",
+}

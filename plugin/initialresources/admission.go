@@ -18,9 +18,10 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/klog/v2"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 // PluginName is the name that enables the plugin.
@@ -42,26 +43,31 @@ type config struct {
 	Prometheus *prometheusConfig `json:"prometheus"`
 }
 
+var scope = adapter.Scope{Pods: true, Updates: true}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{Name: PluginName, New: newPlugin, Rules: scope.Rules()}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(section io.Reader) (admission.Interface, error) {
-		p := &plugin{
-			Base:    adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}},
-			config:  config{Percentile: 90, Timeout: metav1.Duration{Duration: 2 * time.Second}},
-			answers: cache.NewLRUExpireCache(8192),
-		}
-		err := manifest.Decode(section, &p.config)
-		switch c := p.config; {
-		case err != nil:
-		case c.Percentile < 1 || c.Percentile > 100:
-			err = fmt.Errorf("percentile must be from 1 to 100, not %d", c.Percentile)
-		case c.Timeout.Duration <= 0 || c.Timeout.Duration > maxTimeout:
-			err = fmt.Errorf("timeout must be above zero and at most %s, not %s", maxTimeout, c.Timeout.Duration)
-		case c.Prometheus != nil:
-			p.source, err = newPrometheus(*c.Prometheus)
-		}
-		return p, err
-	})
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin(section io.Reader) (admission.Interface, error) {
+	p := &plugin{
+		Base:    adapter.Base{Name: PluginName, Scope: scope},
+		config:  config{Percentile: 90, Timeout: metav1.Duration{Duration: 2 * time.Second}},
+		answers: cache.NewLRUExpireCache(8192),
+	}
+	err := manifest.Decode(section, &p.config)
+	switch c := p.config; {
+	case err != nil:
+	case c.Percentile < 1 || c.Percentile > 100:
+		err = fmt.Errorf("percentile must be from 1 to 100, not %d", c.Percentile)
+	case c.Timeout.Duration <= 0 || c.Timeout.Duration > maxTimeout:
+		err = fmt.Errorf("timeout must be above zero and at most %s, not %s", maxTimeout, c.Timeout.Duration)
+	case c.Prometheus != nil:
+		p.source, err = newPrometheus(*c.Prometheus)
+	}
+	return p, err
 }
 
 type plugin struct {

@@ -8,18 +8,28 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "LimitPodHardAntiAffinityTopology"
 
-// Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		return &plugin{adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}}}
-	})
+var scope = adapter.Scope{Pods: true, Updates: true}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:          PluginName,
+	New:           adapter.Plain(newPlugin),
+	Rules:         scope.Rules(),
+	Aliases:       []string{"LimitPodHardAntiAffinity"},
+	SelfContained: true,
 }
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface { return &plugin{adapter.Base{Name: PluginName, Scope: scope}} }
 
 type plugin struct{ adapter.Base }
 

@@ -4,66 +4,66 @@ package limitranger
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/initializer"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "LimitRanger"
 
+var scope = adapter.Scope{Pods: true, Claims: true, Updates: true, Subresources: []string{"resize"}}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:    PluginName,
+	New:     adapter.Plain(newPlugin),
+	Rules:   scope.Rules(),
+	Watches: []hostapi.Watch{hostapi.WatchOf(&corev1.LimitRange{})},
+}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		scope := adapter.Scope{Pods: true, Claims: true, Updates: true, Subresources: []string{"resize"}}
-		return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}}
-	})
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface {
+	return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}}
 }
 
 type plugin struct {
 	adapter.Base
+	adapter.Clients
 	policies *adapter.Digest[*policy]
 	absence  *adapter.Absence[corev1.LimitRange]
-	initErr  error
 }
 
 var (
-	_ admission.MutationInterface                  = (*plugin)(nil)
-	_ admission.ValidationInterface                = (*plugin)(nil)
-	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
-	_ initializer.WantsExternalKubeClientSet       = (*plugin)(nil)
+	_ admission.MutationInterface   = (*plugin)(nil)
+	_ admission.ValidationInterface = (*plugin)(nil)
 )
 
-func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) {
-	p.absence = adapter.NewAbsence(func(ctx context.Context, namespace string) ([]corev1.LimitRange, error) {
-		list, err := client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.Items, nil
+func (p *plugin) ValidateInitialization() error {
+	return p.SetUp(func() (err error) {
+		informer := p.Informers.Core().V1().LimitRanges().Informer()
+		p.Need("limitranges", informer.HasSynced)
+		p.absence = adapter.NewAbsence(p.list)
+		p.policies, err = adapter.NewDigest(informer, compile)
+		return err
 	})
 }
 
-func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
-	informer := factory.Core().V1().LimitRanges().Informer()
-	p.Need("limitranges", informer.HasSynced)
-	p.policies, p.initErr = adapter.NewDigest(informer, compile)
-}
-
-func (p *plugin) ValidateInitialization() error {
-	if p.absence == nil || p.policies == nil {
-		return errors.New("missing client or informer factory")
+func (p *plugin) list(ctx context.Context, namespace string) ([]corev1.LimitRange, error) {
+	list, err := p.Client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
 	}
-	return p.initErr
+	return list.Items, nil
 }
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {

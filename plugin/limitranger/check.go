@@ -6,8 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 const (

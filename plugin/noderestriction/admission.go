@@ -20,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/internal/typed"
 )
@@ -27,11 +28,19 @@ import (
 // PluginName is the plugin's name in flags and configuration.
 const PluginName = "NodeRestriction"
 
-// Register registers the plugin. It has no configuration.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update, admission.Delete)}
-	})
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name: PluginName,
+	New:  adapter.Plain(newPlugin),
+	WhyNoWebhook: "it would have to exempt some writes by nodes, or stop every node's while it is down. " +
+		"Name the plugin in kube-apiserver's --enable-admission-plugins instead",
+}
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface {
+	return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update, admission.Delete)}
 }
 
 type plugin struct {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 func boundTo(self string, pod *corev1.Pod) (violations adapter.Violations) {

@@ -9,65 +9,73 @@ import (
 	"fmt"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/initializer"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/vestibule/vestibule/admit"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
 // PluginName is the plugin's name in flags and configuration.
 const PluginName = "OwnerReferencesPermissionEnforcement"
 
-// Register registers the plugin. It has no configuration.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update)}
-	})
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:        PluginName,
+	New:         adapter.Plain(newPlugin),
+	Permissions: []rbacv1.PolicyRule{descriptor.Allow("authorization.k8s.io", "subjectaccessreviews", "create")},
+	Rules:       descriptor.Rules{Fixed: admit.Resource{Group: "*", Version: "*", Names: []string{"*/*"}}},
+	Narrow:      narrow,
+}
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface {
+	return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update), kinds: kinds{found: cache.NewLRUExpireCache(kindsKept)}}
 }
 
 type plugin struct {
 	*admission.Handler
+	adapter.Clients
 	authorizer authorizer.UnconditionalAuthorizer
-	host       discovery.DiscoveryInterface
-	loopback   *rest.Config
-	kinds      *kinds
+	kinds      kinds
 }
 
 var (
 	_ admission.ValidationInterface            = (*plugin)(nil)
 	_ initializer.WantsUnconditionalAuthorizer = (*plugin)(nil)
-	_ initializer.WantsExternalKubeClientSet   = (*plugin)(nil)
 )
 
 func (p *plugin) SetUnconditionalAuthorizer(a authorizer.UnconditionalAuthorizer) { p.authorizer = a }
-func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface)            { p.host = client.Discovery() }
-func (p *plugin) SetLoopbackClientConfig(config *rest.Config)                     { p.loopback = config }
 
 func (p *plugin) ValidateInitialization() error {
-	if p.authorizer == nil || p.host == nil {
-		return errors.New(PluginName + " needs an authorizer and a client")
-	}
-	servers := []discovery.DiscoveryInterface{p.host}
-	if p.loopback != nil {
-		own, err := discovery.NewDiscoveryClientForConfig(p.loopback)
-		if err != nil {
-			return err
+	return p.SetUp(func() error {
+		if p.authorizer == nil {
+			return errors.New("it needs an authorizer")
 		}
-		servers = slices.Insert(servers, 0, discovery.DiscoveryInterface(own))
-	}
-	p.kinds = newKinds(servers)
-	return nil
+		if p.Loopback != nil {
+			own, err := discovery.NewDiscoveryClientForConfig(p.Loopback)
+			if err != nil {
+				return err
+			}
+			p.kinds.servers = append(p.kinds.servers, own.RESTClient())
+		}
+		p.kinds.servers = append(p.kinds.servers, p.Client.Discovery().RESTClient())
+		return nil
+	})
 }
 
 var referencesPath = field.NewPath("metadata", "ownerReferences")
@@ -114,10 +122,10 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 		}
 		for _, r := range resources {
 			namespace := ""
-			if r.namespaced {
+			if r.Scope.Name() == meta.RESTScopeNameNamespace {
 				namespace = a.GetNamespace()
 			}
-			if err := require(at, permission("update", r.GroupVersionResource, "finalizers", namespace, owner.Name)); err != nil {
+			if err := require(at, permission("update", r.Resource, "finalizers", namespace, owner.Name)); err != nil {
 				return err
 			}
 		}

@@ -106,10 +106,10 @@ func TestValidate(t *testing.T) {
 
 func TestAKindIsKnownOnceAnyServerHasIt(t *testing.T) {
 	var installed atomic.Bool
-	k := newKinds([]discovery.DiscoveryInterface{
-		discovery.NewDiscoveryClientForConfigOrDie(discoveryServer(t, &atomic.Bool{})),
-		discovery.NewDiscoveryClientForConfigOrDie(discoveryServer(t, &installed)),
-	})
+	k := newKinds(
+		discovery.NewDiscoveryClientForConfigOrDie(discoveryServer(t, &atomic.Bool{})).RESTClient(),
+		discovery.NewDiscoveryClientForConfigOrDie(discoveryServer(t, &installed)).RESTClient(),
+	)
 	for want := range 2 {
 		if found, err := k.resources(t.Context(), "example.com/v1", "Widget"); err != nil || len(found) != want {
 			t.Errorf("installed = %v: found %v, %v; want %d", installed.Load(), found, err, want)

@@ -2,15 +2,15 @@ package ownerreferencespermissionenforcement
 
 import (
 	"context"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/vestibule/vestibule/internal/hostapi"
 )
 
 const (
@@ -21,43 +21,24 @@ const (
 // kinds finds an owner's resource. The generic initializer's RESTMapper will not do: it knows only
 // the host's kinds, and learns of a new one up to 30 seconds late.
 type kinds struct {
-	servers []discovery.DiscoveryInterface
+	servers []rest.Interface
 	// found holds only successes, so that a kind is known from the moment it is installed.
 	found *cache.LRUExpireCache
 }
 
-type resource struct {
-	schema.GroupVersionResource
-	namespaced bool
-}
-
-func newKinds(servers []discovery.DiscoveryInterface) *kinds {
-	return &kinds{servers: servers, found: cache.NewLRUExpireCache(kindsKept)}
-}
-
 // resources returns those of the first server that has the kind, and none if no server has it.
-func (k *kinds) resources(ctx context.Context, apiVersion, kind string) ([]resource, error) {
+func (k *kinds) resources(ctx context.Context, apiVersion, kind string) ([]*meta.RESTMapping, error) {
 	gv, ok := parse(apiVersion)
 	if !ok {
 		return nil, nil
 	}
 	if found, ok := k.found.Get(gv.WithKind(kind)); ok {
-		return found.([]resource), nil
-	}
-	prefix := "/apis"
-	if gv.Group == "" {
-		prefix = "/api"
+		return found.([]*meta.RESTMapping), nil
 	}
 	for _, server := range k.servers {
-		list := &metav1.APIResourceList{}
-		if err := server.RESTClient().Get().AbsPath(prefix, gv.Group, gv.Version).Do(ctx).Into(list); err != nil && !apierrors.IsNotFound(err) {
+		found, err := hostapi.MappingsOf(ctx, server, gv.WithKind(kind))
+		if err != nil {
 			return nil, err
-		}
-		var found []resource
-		for _, r := range list.APIResources {
-			if r.Kind == kind && !strings.Contains(r.Name, "/") {
-				found = append(found, resource{gv.WithResource(r.Name), r.Namespaced})
-			}
 		}
 		if len(found) > 0 {
 			k.found.Add(gv.WithKind(kind), found, kindsKeptFor)

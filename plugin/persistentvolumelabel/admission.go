@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/klog/v2"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 	"github.com/vestibule/vestibule/plugin/internal/typed"
 )
@@ -37,15 +38,18 @@ type Topology struct {
 	Region string   `json:"region,omitempty"`
 }
 
-// Register registers the plugin.
-func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(config io.Reader) (admission.Interface, error) {
-		sources, err := loadConfig(config)
-		if err != nil {
-			return nil, err
-		}
-		return &plugin{Handler: admission.NewHandler(admission.Create), sources: sources}, nil
-	})
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{Name: PluginName, New: newPlugin, Rules: descriptor.Rules{Fixed: descriptor.Core("persistentvolumes")}}
+
+// Register adds the plugin to a registry.
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin(config io.Reader) (admission.Interface, error) {
+	sources, err := loadConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &plugin{Handler: admission.NewHandler(admission.Create), sources: sources}, nil
 }
 
 // WithSource returns a plugin initializer that adds a source. It is asked after the configured ones.

@@ -5,21 +5,19 @@ package podpreset
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/initializer"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
 	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/internal/hostapi"
@@ -34,50 +32,54 @@ const (
 	appliedPrefix = "podpreset.admission.kubernetes.io/podpreset-"
 )
 
+var scope = adapter.Scope{Pods: true}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:  PluginName,
+	New:   adapter.Plain(newPlugin),
+	Rules: scope.Rules(),
+	CRD:   "podpresets.yaml",
+	// It has no Watches: it brings its own informer, which copes with an absent or forbidden API.
+	Permissions: []rbacv1.PolicyRule{
+		descriptor.Allow(v1alpha1.PodPresets.Group, v1alpha1.PodPresets.Resource, "list", "watch"),
+		// This tells a CRD that is not installed from one that a restarting cluster has yet to serve.
+		{
+			APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"},
+			ResourceNames: []string{v1alpha1.PodPresets.GroupResource().String()}, Verbs: []string{"get"},
+		},
+	},
+}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		return &plugin{Base: adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true}}}
-	})
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface {
+	return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}}
 }
 
 type plugin struct {
 	adapter.Base
-	client  dynamic.Interface
-	factory informers.SharedInformerFactory
+	adapter.Clients
 	// source is nil if another chain that shares the factory made the informer.
 	source  *hostapi.Resource
 	presets *adapter.Digest[[]*preset]
 }
 
-var (
-	_ admission.MutationInterface                  = (*plugin)(nil)
-	_ initializer.WantsDynamicClient               = (*plugin)(nil)
-	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
-)
+var _ admission.MutationInterface = (*plugin)(nil)
 
-func (p *plugin) SetDynamicClient(client dynamic.Interface) { p.client = client }
-
-func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
-	p.factory = factory
-}
-
-func (p *plugin) ValidateInitialization() (err error) {
-	if p.client == nil || p.factory == nil {
-		return errors.New("missing dynamic client or informer factory")
-	}
-	if p.presets != nil {
-		return nil
-	}
-	// The factory runs the informer. Its objects are unstructured, so that one malformed preset
-	// does not keep the others from loading.
-	informer := p.factory.InformerFor(&v1alpha1.PodPreset{}, func(host kubernetes.Interface, _ time.Duration) cache.SharedIndexInformer {
-		p.source = hostapi.NewResource(v1alpha1.PodPresets, host.Discovery().RESTClient(), p.client.Resource(v1alpha1.PodPresets))
-		return cache.NewSharedIndexInformer(p.source, &unstructured.Unstructured{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+func (p *plugin) ValidateInitialization() error {
+	return p.SetUp(func() (err error) {
+		// The factory runs the informer. Its objects are unstructured, so that one malformed preset
+		// does not keep the others from loading.
+		informer := p.Informers.InformerFor(&v1alpha1.PodPreset{}, func(host kubernetes.Interface, _ time.Duration) cache.SharedIndexInformer {
+			p.source = hostapi.NewResource(v1alpha1.PodPresets, host.Discovery().RESTClient(), p.Dynamic.Resource(v1alpha1.PodPresets))
+			return p.source.NewInformer(&unstructured.Unstructured{}, 0)
+		})
+		p.Need(v1alpha1.PodPresets.GroupResource().String(), informer.HasSynced)
+		p.presets, err = adapter.NewDigest(informer, compile)
+		return err
 	})
-	p.Need(v1alpha1.PodPresets.GroupResource().String(), informer.HasSynced)
-	p.presets, err = adapter.NewDigest(informer, compile)
-	return err
 }
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vestibule/vestibule/internal/codec/metadata"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 // apply adds all the presets to the pod or, if there are conflicts, none.

@@ -4,21 +4,20 @@ package podtolerationrestriction
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/initializer"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/lru"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
@@ -33,50 +32,49 @@ const (
 	maxTolerations = 1000
 )
 
+var scope = adapter.Scope{Pods: true, Updates: true}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{
+	Name:        PluginName,
+	New:         newPlugin,
+	Rules:       scope.Rules(),
+	Watches:     []hostapi.Watch{hostapi.Namespaces},
+	Permissions: []rbacv1.PolicyRule{descriptor.Allow("", "namespaces", "get")},
+}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	plugins.Register(PluginName, func(section io.Reader) (admission.Interface, error) {
-		config, err := readConfig(section)
-		if err != nil {
-			return nil, err
-		}
-		return &plugin{
-			Base:   adapter.Base{Name: PluginName, Scope: adapter.Scope{Pods: true, Updates: true}},
-			config: config,
-			parsed: lru.New(1024),
-		}, nil
-	})
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin(section io.Reader) (admission.Interface, error) {
+	config, err := readConfig(section)
+	if err != nil {
+		return nil, err
+	}
+	return &plugin{Base: adapter.Base{Name: PluginName, Scope: scope}, config: config, parsed: lru.New(1024)}, nil
 }
 
 type plugin struct {
 	adapter.Base
+	adapter.Clients
 	config     config
-	client     kubernetes.Interface
 	namespaces corev1listers.NamespaceLister
 	// parsed maps an annotation's text to its tolerations.
 	parsed *lru.Cache
 }
 
 var (
-	_ admission.MutationInterface                  = (*plugin)(nil)
-	_ admission.ValidationInterface                = (*plugin)(nil)
-	_ initializer.WantsExternalKubeInformerFactory = (*plugin)(nil)
-	_ initializer.WantsExternalKubeClientSet       = (*plugin)(nil)
+	_ admission.MutationInterface   = (*plugin)(nil)
+	_ admission.ValidationInterface = (*plugin)(nil)
 )
 
-func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) { p.client = client }
-
-func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
-	informer := factory.Core().V1().Namespaces()
-	p.Need("namespaces", informer.Informer().HasSynced)
-	p.namespaces = informer.Lister()
-}
-
 func (p *plugin) ValidateInitialization() error {
-	if p.client == nil || p.namespaces == nil {
-		return errors.New("missing client or informer factory")
-	}
-	return nil
+	return p.SetUp(func() error {
+		informer := p.Informers.Core().V1().Namespaces()
+		p.Need("namespaces", informer.Informer().HasSynced)
+		p.namespaces = informer.Lister()
+		return nil
+	})
 }
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
@@ -135,7 +133,7 @@ func (p *plugin) setting(ctx context.Context, a admission.Attributes, key string
 	namespace, err := p.namespaces.Get(name)
 	if err != nil {
 		// It may be newer than the cache.
-		if namespace, err = p.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if namespace, err = p.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			return nil, err
 		} else if err != nil {
 			return nil, adapter.Unavailable(PluginName, err)

@@ -13,23 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
-const (
-	// countWait is how long a request waits for the first count of a new quota.
-	countWait = 5 * time.Second
-	// pollInterval is how often it looks meanwhile.
-	pollInterval = 20 * time.Millisecond
-	// batchTimeout is how long a batch may take, conflicts included.
-	batchTimeout = 10 * time.Second
-)
+// batchTimeout is how long a batch may take, conflicts included.
+const batchTimeout = 10 * time.Second
 
 // charger writes charges to quotas. The requests that arrive in a namespace during one write share the next.
 //
@@ -116,14 +110,11 @@ func (c *charger) charge(ctx context.Context, r *request) error {
 }
 
 // awaitCount makes a quota bind from its creation, not from when a controller first fills its status.
-func (c *charger) awaitCount(ctx context.Context, r *request) error {
-	err := r.uncounted(c.cached(r.GetNamespace()))
-	if err != nil {
-		_ = wait.PollUntilContextTimeout(ctx, pollInterval, countWait, false, func(context.Context) (bool, error) {
-			err = r.uncounted(c.cached(r.GetNamespace()))
-			return err == nil, nil
-		})
-	}
+func (c *charger) awaitCount(ctx context.Context, r *request) (err error) {
+	hostapi.Await(ctx, func() bool {
+		err = r.uncounted(c.cached(r.GetNamespace()))
+		return err == nil
+	})
 	return err
 }
 

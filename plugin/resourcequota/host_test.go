@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/vestibule/vestibule/internal/quota/usage"
+	"github.com/vestibule/vestibule/internal/workload"
 	"github.com/vestibule/vestibule/plugin/internal/plugintest"
-	"github.com/vestibule/vestibule/plugin/workload"
 )
 
 type asWebhook struct{}

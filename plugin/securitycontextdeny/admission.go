@@ -10,19 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/plugin/internal/adapter"
 )
 
 // PluginName is the name that enables the plugin.
 const PluginName = "SecurityContextDeny"
 
+var scope = adapter.Scope{Pods: true, Updates: true, Subresources: []string{"ephemeralcontainers"}}
+
+// Descriptor is the plugin's entry in the library's catalog.
+var Descriptor = descriptor.Descriptor{Name: PluginName, New: adapter.Plain(newPlugin), Rules: scope.Rules(), SelfContained: true}
+
 // Register adds the plugin to a registry.
-func Register(plugins *admission.Plugins) {
-	adapter.RegisterPlain(plugins, PluginName, func() admission.Interface {
-		scope := adapter.Scope{Pods: true, Updates: true, Subresources: []string{"ephemeralcontainers"}}
-		return &plugin{adapter.Base{Name: PluginName, Scope: scope}}
-	})
-}
+func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
+
+func newPlugin() admission.Interface { return &plugin{adapter.Base{Name: PluginName, Scope: scope}} }
 
 type plugin struct{ adapter.Base }
 

@@ -16,11 +16,7 @@ func ExampleTyped() {
 		})
 
 	// A server passes the shape to AdmissionOptions.DeclareWorkloads. This is what its plugins then see.
-	set, err := workload.NewSet(shape)
-	if err != nil {
-		panic(err)
-	}
-	view, err := set.Read(appsv1.SchemeGroupVersion.WithResource("deployments"), &appsv1.Deployment{})
-	fmt.Println(view.PodPath, view.Replicas, err)
-	// Output: spec.template.spec 1 <nil>
+	parts, known := shape.PartsOf(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(3))}})
+	fmt.Println(*parts.Replicas, known)
+	// Output: 3 true
 }

@@ -1,15 +1,17 @@
+// Package workload tells the admission plugins where a type keeps its pod
+// spec, claim templates and replica count.
+//
+// Declare a [Shape] once, and every plugin that works on Pods or
+// PersistentVolumeClaims works on that type too. Field paths are enough for a
+// custom resource; a Go type also needs an accessor, added with [Typed]. Core
+// Pods and claims need no declaration.
 package workload
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // Shape says where the objects of one resource keep their pod spec, claim
@@ -62,67 +64,12 @@ func Typed[T runtime.Object](shape Shape, parts func(T) Parts) Shape {
 	return shape
 }
 
-var (
-	resourcePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
-	pathPattern     = regexp.MustCompile(`^\.?[\w-]+(\.[\w-]+)*$`)
-)
-
-func (s Shape) validate() error {
-	switch {
-	case !resourcePattern.MatchString(s.Resource):
-		return errors.New(`resource must be a plural, lower-case name without its group, such as "workloads"`)
-	case strings.Contains(s.Group, "/"):
-		return errors.New("group must not include a version")
-	case strings.Contains(s.Group+s.Version, "*"):
-		return errors.New("group and version take no wildcard; leave version out to cover them all")
-	case s.PodTemplate != "" && s.PodSpec != "":
-		return errors.New("set podTemplate or podSpec, not both")
-	case s.PodTemplate == "" && s.PodSpec == "" && s.ClaimTemplates == "":
-		return errors.New("set podTemplate, podSpec or claimTemplates")
-	}
-	for _, p := range [][2]string{{"podTemplate", s.PodTemplate}, {"podSpec", s.PodSpec}, {"claimTemplates", s.ClaimTemplates}, {"replicas", s.Replicas}} {
-		if p[1] != "" && !pathPattern.MatchString(p[1]) {
-			return fmt.Errorf(`%s: %q is not a path of field names, such as "spec.template"`, p[0], p[1])
+// PartsOf points into obj, if [Typed] gave the shape an accessor for its Go type.
+func (s Shape) PartsOf(obj runtime.Object) (Parts, bool) {
+	for _, access := range s.accessors {
+		if parts, ok := access(obj); ok {
+			return parts, true
 		}
 	}
-	return nil
-}
-
-// path is a parsed field path. It is nil for a part that the type lacks.
-type path []string
-
-func parsePath(dotted string) path {
-	if dotted == "" {
-		return nil
-	}
-	return strings.Split(strings.TrimPrefix(dotted, "."), ".")
-}
-
-func (p path) child(name string) path { return append(slices.Clip(p), name) }
-
-func (p path) field() *field.Path {
-	if len(p) == 0 {
-		return nil
-	}
-	return field.NewPath(p[0], p[1:]...)
-}
-
-// layout is a Shape with its paths parsed.
-type layout struct {
-	meta, pod, claims, replicas path
-	podField, claimsField       *field.Path
-	// isClaim is set for the one resource whose objects are themselves claims.
-	isClaim   bool
-	accessors []func(runtime.Object) (Parts, bool)
-}
-
-func (s Shape) layout() *layout {
-	l := &layout{claims: parsePath(s.ClaimTemplates), replicas: parsePath(s.Replicas), accessors: s.accessors}
-	if template := parsePath(s.PodTemplate); template != nil {
-		l.meta, l.pod = template.child("metadata"), template.child("spec")
-	} else {
-		l.meta, l.pod = path{"metadata"}, parsePath(s.PodSpec)
-	}
-	l.podField, l.claimsField = l.pod.field(), l.claims.field()
-	return l
+	return Parts{}, false
 }

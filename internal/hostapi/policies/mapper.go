@@ -3,7 +3,6 @@ package policies
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,8 +27,6 @@ type mapper struct {
 	meta.RESTMapper
 	parameters *parameters
 }
-
-func (p *parameters) mapper() meta.RESTMapper { return mapper{meta.NewDefaultRESTMapper(nil), p} }
 
 func (m mapper) RESTMapping(groupKind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
 	if len(versions) != 1 {
@@ -59,19 +56,12 @@ func (p *parameters) lookUp(kind schema.GroupVersionKind, wasAbsent bool) lookup
 	defer cancel()
 	// A host fails its health check until its discovery has the custom kinds.
 	starting := !wasAbsent && apierrors.IsInternalError(p.discovery.Get().AbsPath("/healthz").MaxRetries(0).Do(ctx).Error())
-	resources, err := hostapi.Discover(ctx, p.discovery, kind.GroupVersion())
+	mappings, err := hostapi.MappingsOf(ctx, p.discovery, kind)
 	if err != nil {
 		return lookup{trouble: &trouble{err: fmt.Errorf("cannot ask the host for the kinds in %s: %w", kind.GroupVersion(), err)}}
 	}
-	for _, resource := range resources {
-		if resource.Kind != kind.Kind || strings.Contains(resource.Name, "/") {
-			continue
-		}
-		mapping := &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(resource.Name), GroupVersionKind: kind, Scope: meta.RESTScopeRoot}
-		if resource.Namespaced {
-			mapping.Scope = meta.RESTScopeNamespace
-		}
-		return lookup{mapping: mapping}
+	if len(mappings) > 0 {
+		return lookup{mapping: mappings[0]}
 	}
 	t := absent(kind)
 	t.lasting = !starting

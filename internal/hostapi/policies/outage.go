@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/admission"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/hostapi"
+	"github.com/vestibule/vestibule/internal/outage"
 )
 
 // Upstream's errors have no types, so these tell them apart by their words.
@@ -28,33 +28,21 @@ var (
 
 // Decorate makes a policy plugin answer 503 where it could not evaluate a policy. It must be given the bare plugin.
 func (p *Plugins) Decorate(plugin admission.Interface, _ string) admission.Interface {
-	switch plugin := plugin.(type) {
+	var s *source
+	switch plugin.(type) {
 	case *validating.Plugin:
-		return validator{plugin, p.validating}
+		s = p.validating
 	case *mutating.Plugin:
-		if p.mutating != nil {
-			return mutator{plugin, p.mutating}
-		}
+		s = p.mutating
 	}
-	return plugin
-}
-
-type validator struct {
-	admission.ValidationInterface
-	source *source
-}
-
-func (v validator) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	return v.source.asOutage(v.ValidationInterface.Validate(ctx, a, o))
-}
-
-type mutator struct {
-	admission.MutationInterface
-	source *source
-}
-
-func (m mutator) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	return m.source.asOutage(m.MutationInterface.Admit(ctx, a, o))
+	if s == nil {
+		return plugin
+	}
+	return hostapi.Intercept(plugin, func(next hostapi.Phase) hostapi.Phase {
+		return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+			return s.asOutage(next(ctx, a, o))
+		}
+	})
 }
 
 // asOutage returns err itself if it is nil, or a policy's verdict.
@@ -65,8 +53,8 @@ func (s *source) asOutage(err error) error {
 	}
 	causes := refusal.ErrStatus.Details.Causes
 	if len(causes) == 0 {
-		if strings.HasSuffix(refusal.ErrStatus.Message, "not yet ready to handle request") {
-			return outage("admission policies", &trouble{err: errors.New("they have not been compiled yet")})
+		if _, isVerdict := outage.Refusal(refusal); !isVerdict && apierrors.IsForbidden(refusal) {
+			return unavailable("admission policies", &trouble{err: errors.New("they have not been compiled yet")})
 		}
 		return err
 	}
@@ -79,10 +67,10 @@ func (s *source) asOutage(err error) error {
 	if known := s.troubleOf(policy); known != nil && !t.lasting {
 		t = known
 	}
-	return outage(fmt.Sprintf("admission policy %q", policy), t)
+	return unavailable(fmt.Sprintf("admission policy %q", policy), t)
 }
 
-func outage(subject string, t *trouble) error {
+func unavailable(subject string, t *trouble) error {
 	if t.lasting {
 		return hostapi.Loading(subject+" cannot be evaluated", initialization.CauseConfigurationFailure, t.err, 0)
 	}

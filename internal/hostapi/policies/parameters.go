@@ -75,18 +75,10 @@ type factory struct {
 	parameters *parameters
 }
 
-func (p *parameters) factory(shared informers.SharedInformerFactory) informers.SharedInformerFactory {
-	return factory{shared, p}
-}
-
 func (f factory) ForResource(resource schema.GroupVersionResource) (informers.GenericInformer, error) {
 	p := f.parameters
 	source := hostapi.NewResource(resource, p.discovery, p.client.Resource(resource))
-	i := &informer{
-		SharedIndexInformer: cache.NewSharedIndexInformer(source, &unstructured.Unstructured{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
-		resource:            resource,
-		source:              source,
-	}
+	i := &informer{SharedIndexInformer: source.NewInformer(&unstructured.Unstructured{}, 0), resource: resource, source: source}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.informers[resource] = i

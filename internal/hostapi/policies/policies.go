@@ -6,6 +6,7 @@ package policies
 
 import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -86,8 +87,8 @@ type source struct {
 
 func attach[H any](p *Plugins, plugin *generic.Plugin[H], s *source) *source {
 	parameters := newParameters(p.discovery, p.client)
-	plugin.SetRESTMapper(parameters.mapper())
-	plugin.SetExternalKubeInformerFactory(parameters.factory(p.factory))
+	plugin.SetRESTMapper(mapper{meta.NewDefaultRESTMapper(nil), parameters})
+	plugin.SetExternalKubeInformerFactory(factory{p.factory, parameters})
 	s.compiled, s.trouble = plugin.WaitForReady, parameters.trouble
 	p.sources = append(p.sources, s)
 	return s

@@ -9,7 +9,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/vestibule/vestibule/internal/quota/usage"
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 func TestTheVersionThatIsCounted(t *testing.T) {

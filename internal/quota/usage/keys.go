@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
 
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // Meter measures objects. Its zero value knows core Pods and claims, and counts everything else.

@@ -14,7 +14,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // Cost is all that a quota needs to know of an object.

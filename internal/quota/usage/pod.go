@@ -5,7 +5,7 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // normalized returns a copy of a pod spec as Kubernetes would store it: a limit without a request

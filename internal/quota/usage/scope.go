@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // Traits are the facts about a pod that a quota's scopes select by.

@@ -2,7 +2,7 @@
 //
 // A plugin embeds [Base], and calls Mutate from its Admit and Check from its
 // Validate. Base decides whether a request concerns the plugin, waits for its
-// caches, finds the pod spec and the claims, and lets an update through when it
+// cache, finds the pod spec and the claims, and lets an update through when it
 // leaves the offending fields alone.
 package adapter
 
@@ -18,7 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/catalog/descriptor"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // Scope says which requests concern a plugin.
@@ -31,10 +32,25 @@ type Scope struct {
 	Subresources []string
 }
 
+// Rules returns the webhook rules that send a plugin the requests in its scope.
+func (s Scope) Rules() descriptor.Rules {
+	var names []string
+	if s.Pods {
+		names = append(names, "pods")
+	}
+	for _, subresource := range s.Subresources {
+		names = append(names, "pods/"+subresource)
+	}
+	if s.Claims {
+		names = append(names, "persistentvolumeclaims")
+	}
+	return descriptor.Rules{Fixed: descriptor.Core(names...), Workloads: []string{""}}
+}
+
 // Base is the part that the pod and claim plugins share.
 type Base struct {
 	Scope
-	Caches
+	Cache
 	// Name is the plugin's name.
 	Name string
 
@@ -154,7 +170,7 @@ func onlyMetadataChanged(a admission.Attributes) bool {
 	return true
 }
 
-// prepare reports whether there is anything for a rule to look at, and waits for the caches if so.
+// prepare reports whether there is anything for a rule to look at, and waits for the cache if so.
 func (b *Base) prepare(ctx context.Context, a admission.Attributes, view workload.View) (Request, bool, error) {
 	request := Request{Attributes: a, View: view}
 	if !b.relevant(view) {

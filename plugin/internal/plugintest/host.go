@@ -19,7 +19,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
-	"github.com/vestibule/vestibule/plugin/workload"
+	"github.com/vestibule/vestibule/internal/workload"
 )
 
 // Namespace is the namespace of every request.

@@ -19,7 +19,6 @@ import (
 	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/internal/catalog"
 	"github.com/vestibule/vestibule/internal/testkit"
-	"github.com/vestibule/vestibule/plugin/defaulttolerationseconds"
 )
 
 // TestEveryPlugin turns on all the classic plugins, and shows that they act on the host's objects.
@@ -64,7 +63,7 @@ apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins: [{name: InitialResources, configuration: {prometheus: {url: %q}}}]`, deadSource.URL), 0o600))
 	args := []string{"--admission-control-config-file=" + config}
-	for _, plugin := range catalog.Plugins(defaulttolerationseconds.NewOptions()) {
+	for _, plugin := range catalog.Plugins() {
 		args = append(args, "--enable-admission-plugins="+plugin.Name)
 	}
 	r := ownReplica(t, account, args...)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vestibule/vestibule/internal/codec/overlay"
+	public "github.com/vestibule/vestibule/plugin/workload"
 )
 
 // decode copies the parts of an unstructured object into k8s.io/api types.
@@ -22,7 +23,7 @@ func (l *layout) decode(u *unstructured.Unstructured) (View, error) {
 		return claimView(claim), decodeField(u, path{}, claim)
 	}
 	var (
-		parts    Parts
+		parts    public.Parts
 		pod      *corev1.PodSpec
 		template corev1.PodTemplateSpec
 	)

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	public "github.com/vestibule/vestibule/plugin/workload"
 )
 
 // View is what plugins see of an object, whatever its type.
@@ -49,10 +51,8 @@ func (s *Set) Read(resource schema.GroupVersionResource, obj runtime.Object) (Vi
 	if claim, ok := obj.(*corev1.PersistentVolumeClaim); ok && l.isClaim {
 		return claimView(claim), nil
 	}
-	for _, access := range l.accessors {
-		if parts, ok := access(obj); ok {
-			return l.view(obj, parts)
-		}
+	if parts, ok := l.shape.PartsOf(obj); ok {
+		return l.view(obj, parts)
 	}
 	return View{}, apierrors.NewInternalError(fmt.Errorf("the shape of %s has no accessor for the Go type %T: add one with workload.Typed", resource.GroupResource(), obj))
 }
@@ -82,7 +82,7 @@ func claimView(claim *corev1.PersistentVolumeClaim) View {
 	return View{Claims: []Claim{{claim, specPath}}, Replicas: 1}
 }
 
-func (l *layout) view(obj runtime.Object, parts Parts) (View, error) {
+func (l *layout) view(obj runtime.Object, parts public.Parts) (View, error) {
 	v := View{PodPath: l.podField, Replicas: ptr.Deref(parts.Replicas, 1)}
 	switch {
 	case parts.PodTemplate != nil:

@@ -1,3 +1,4 @@
+// Package workload reads and edits the pod spec and the claims of any type that has a declared shape.
 package workload
 
 import (
@@ -7,15 +8,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
+
+	public "github.com/vestibule/vestibule/plugin/workload"
 )
 
 var (
 	pods   = schema.GroupResource{Resource: "pods"}
 	claims = schema.GroupResource{Resource: "persistentvolumeclaims"}
 
-	podLayout = Typed(Shape{PodSpec: "spec"}, func(pod *corev1.Pod) Parts {
-		return Parts{PodSpec: &pod.Spec}
-	}).layout()
+	podLayout = layoutOf(public.Typed(Shape{PodSpec: "spec"}, func(pod *corev1.Pod) public.Parts {
+		return public.Parts{PodSpec: &pod.Spec}
+	}))
 	claimLayout = &layout{isClaim: true}
 )
 
@@ -32,13 +35,13 @@ func NewSet(shapes ...Shape) (*Set, error) {
 	for _, shape := range shapes {
 		key := schema.GroupVersionResource{Group: shape.Group, Version: shape.Version, Resource: shape.Resource}
 		resource := key.GroupResource()
-		if err := shape.validate(); err != nil {
+		if err := validate(shape); err != nil {
 			return nil, fmt.Errorf("workload %q: %w", resource, err)
 		}
 		if s.layouts[key] != nil || resource == pods || resource == claims {
 			return nil, fmt.Errorf("workload %q is already declared", resource)
 		}
-		s.layouts[key] = shape.layout()
+		s.layouts[key] = layoutOf(shape)
 		if !slices.Contains(s.declared, resource) {
 			s.declared = append(s.declared, resource)
 		}
@@ -54,6 +57,9 @@ func (s *Set) Resources() []schema.GroupResource {
 	}
 	return resources
 }
+
+// Declared is Resources without pods and persistentvolumeclaims.
+func (s *Set) Declared() []schema.GroupResource { return s.Resources()[2:] }
 
 // HasPod reports whether the resource's objects can hold a pod spec.
 func (s *Set) HasPod(resource schema.GroupVersionResource) bool {
