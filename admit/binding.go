@@ -55,7 +55,7 @@ func (b *binding) run(ctx context.Context, a admission.Attributes, o admission.O
 	if !ok || !b.resource.IncludeFinalization && isFinalization(a) {
 		return nil
 	}
-	if err := contain(ctx, b.name, func() error { return b.admit(ctx, a, o, kind) }); err != nil {
+	if err := withoutPanic(ctx, b.name, func() error { return b.admit(ctx, a, o, kind) }); err != nil {
 		return refusal(b.name, a, err)
 	}
 	return nil
@@ -79,11 +79,11 @@ func (b *binding) kindFor(a admission.Attributes, o admission.ObjectInterfaces) 
 }
 
 func (b *binding) admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, kind schema.GroupVersionKind) error {
-	document, obj, err := view(a.GetObject(), kind, b.resource.ObjectType, o)
+	document, obj, err := convertTo(a.GetObject(), kind, b.resource.ObjectType, o)
 	if err != nil {
 		return err
 	}
-	_, old, err := view(a.GetOldObject(), kind, b.resource.ObjectType, o)
+	_, old, err := convertTo(a.GetOldObject(), kind, b.resource.ObjectType, o)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (b *binding) admit(ctx context.Context, a admission.Attributes, o admission
 	if document, err = patch.apply(document); err != nil {
 		return apierrors.NewInternalError(fmt.Errorf("the patch does not apply: %w", err))
 	}
-	if err := store(document, kind, a.GetObject(), o); err != nil {
+	if err := overwrite(document, kind, a.GetObject(), o); err != nil {
 		return apierrors.NewInternalError(fmt.Errorf("the patched object is not a %s: %w", kind.Kind, err))
 	}
 	return nil

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 )
 
-// view returns an object that the server holds in the given kind: as JSON, and
+// convertTo returns an object that the server holds in the given kind: as JSON, and
 // as a new value of objectType's type. Nil stays nil.
-func view(held runtime.Object, kind schema.GroupVersionKind, objectType runtime.Object, o admission.ObjectInterfaces) ([]byte, runtime.Object, error) {
+func convertTo(held runtime.Object, kind schema.GroupVersionKind, objectType runtime.Object, o admission.ObjectInterfaces) ([]byte, runtime.Object, error) {
 	if isNil(held) {
 		return nil, nil, nil
 	}
@@ -42,9 +42,9 @@ func view(held runtime.Object, kind schema.GroupVersionKind, objectType runtime.
 	return document, obj, unmarshal(document, obj)
 }
 
-// store overwrites an object that the server holds with a document of the
+// overwrite replaces an object that the server holds with a document of the
 // given kind, defaulted as after a webhook.
-func store(document []byte, kind schema.GroupVersionKind, held runtime.Object, o admission.ObjectInterfaces) (err error) {
+func overwrite(document []byte, kind schema.GroupVersionKind, held runtime.Object, o admission.ObjectInterfaces) (err error) {
 	var versioned runtime.Object = &unstructured.Unstructured{}
 	heldUnstructured, isUnstructured := held.(*unstructured.Unstructured)
 	if !isUnstructured {
@@ -86,12 +86,12 @@ func isFinalization(a admission.Attributes) bool {
 	if err != nil || !sets.New(old.GetFinalizers()...).HasAll(obj.GetFinalizers()...) {
 		return false
 	}
-	return equality.Semantic.DeepEqual(content(a.GetObject()), content(a.GetOldObject()))
+	return equality.Semantic.DeepEqual(withoutBookkeeping(a.GetObject()), withoutBookkeeping(a.GetOldObject()))
 }
 
-// content returns a copy of obj, which has metadata, without its finalizers and
+// withoutBookkeeping returns a copy of obj, which has metadata, without its finalizers and
 // what the server maintains.
-func content(obj runtime.Object) runtime.Object {
+func withoutBookkeeping(obj runtime.Object) runtime.Object {
 	obj = obj.DeepCopyObject()
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	accessor, _ := meta.Accessor(obj)

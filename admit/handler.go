@@ -43,10 +43,8 @@ type webhook struct {
 	rules      []registrationv1.RuleWithOperations
 	// typed says to decode objects through the Handler's scheme.
 	typed bool
-	run   phase
+	run   func(context.Context, admission.Attributes, admission.ObjectInterfaces) error
 }
-
-type phase func(context.Context, admission.Attributes, admission.ObjectInterfaces) error
 
 func (w *webhook) path() string {
 	if w.validating {
@@ -81,14 +79,9 @@ func (h *Handler) AddPlugin(name string, plugin admission.Interface, resources .
 	if len(resources) == 0 {
 		return fmt.Errorf("webhook %q: name at least one resource", name)
 	}
-	phases := map[bool]phase{}
-	if mutator, ok := plugin.(admission.MutationInterface); ok {
-		phases[false] = mutator.Admit
-	}
-	if validator, ok := plugin.(admission.ValidationInterface); ok {
-		phases[true] = validator.Validate
-	}
-	if len(phases) == 0 {
+	_, mutates := plugin.(admission.MutationInterface)
+	_, validates := plugin.(admission.ValidationInterface)
+	if !mutates && !validates {
 		return fmt.Errorf("webhook %q: %T neither mutates nor validates", name, plugin)
 	}
 	if err := admission.ValidateInitialization(plugin); err != nil {
@@ -105,15 +98,14 @@ func (h *Handler) AddPlugin(name string, plugin admission.Interface, resources .
 		}
 		rules = append(rules, resource.rule())
 	}
+	// This skips the operations that the plugin does not handle, and puts its annotations in the request's audit event.
+	audited := admission.WithAudit(plugin)
 	var webhooks []*webhook
-	for validating, run := range phases {
-		webhooks = append(webhooks, &webhook{name: name, validating: validating, rules: rules, typed: true,
-			run: func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-				if !plugin.Handles(a.GetOperation()) {
-					return nil
-				}
-				return run(ctx, a, o)
-			}})
+	if mutates {
+		webhooks = append(webhooks, &webhook{name: name, rules: rules, typed: true, run: audited.(admission.MutationInterface).Admit})
+	}
+	if validates {
+		webhooks = append(webhooks, &webhook{name: name, validating: true, rules: rules, typed: true, run: audited.(admission.ValidationInterface).Validate})
 	}
 	return h.add(webhooks...)
 }

@@ -102,6 +102,9 @@ func (p Patch) applyExactly(document []byte) ([]byte, error) {
 
 // missingParents returns the operations that make room for what op adds. A
 // mutator sees a Go value, and cannot tell which empty parents its JSON omits.
+//
+// EnsurePathExistsOnAdd of json-patch v5 will not do: it skips a copy and a move, and
+// takes any number for a list index, so that the key "8080" makes a list of 8,080 nulls.
 func missingParents(document []byte, op PatchOp) (parents Patch) {
 	var node any
 	if !slices.Contains([]Op{OpAdd, OpCopy, OpMove}, op.Op) || json.Unmarshal(document, &node) != nil {

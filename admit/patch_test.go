@@ -32,6 +32,7 @@ func TestApply(t *testing.T) {
 		{"test", Patch{{Op: OpTest, Path: "/n"}, {Op: OpTest, Path: "/a", Value: 1}}, document},
 		{"absent parents", Patch{{Op: OpAdd, Path: Pointer("l", "0", "x/y", "~"), Value: 1}, {Op: OpCopy, From: "/a", Path: "/n/list/-"}},
 			`{"a":1,"l":[{"x/y":{"~":1}}],"n":{"list":[1]}}`},
+		{"a number as a key", Patch{{Op: OpAdd, Path: "/data/8080", Value: "web"}}, `{"a":1,"l":[{}],"n":null,"data":{"8080":"web"}}`},
 		{"failed test", Patch{{Op: OpTest, Path: "/a", Value: 0}}, ""},
 		{"failed test for null", Patch{{Op: OpTest, Path: "/a"}}, ""},
 		{"absent list item", Patch{{Op: OpAdd, Path: "/l/1/x", Value: 1}}, ""},

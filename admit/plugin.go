@@ -74,6 +74,11 @@ func (p *plugin) SetPluginName(name string) {
 	}
 }
 
+// Mutates reports whether the plugin has a mutator. Its type has both phases, whatever it was made of.
+func (p *plugin) Mutates() bool {
+	return slices.ContainsFunc(p.bindings, func(b *binding) bool { return !b.resource.validating })
+}
+
 func (p *plugin) Handles(operation admission.Operation) bool {
 	return slices.ContainsFunc(p.bindings, func(b *binding) bool { return slices.Contains(b.operations, operation) })
 }
@@ -99,24 +104,24 @@ func (p *plugin) run(ctx context.Context, a admission.Attributes, o admission.Ob
 }
 
 func (p *plugin) SetExternalKubeClientSet(client kubernetes.Interface) {
-	each(p, func(w initializer.WantsExternalKubeClientSet) { w.SetExternalKubeClientSet(client) })
+	forEach(p, func(w initializer.WantsExternalKubeClientSet) { w.SetExternalKubeClientSet(client) })
 }
 
 func (p *plugin) SetExternalKubeInformerFactory(factory informers.SharedInformerFactory) {
-	each(p, func(w initializer.WantsExternalKubeInformerFactory) { w.SetExternalKubeInformerFactory(factory) })
+	forEach(p, func(w initializer.WantsExternalKubeInformerFactory) { w.SetExternalKubeInformerFactory(factory) })
 }
 
 func (p *plugin) SetDynamicClient(client dynamic.Interface) {
-	each(p, func(w initializer.WantsDynamicClient) { w.SetDynamicClient(client) })
+	forEach(p, func(w initializer.WantsDynamicClient) { w.SetDynamicClient(client) })
 }
 
 func (p *plugin) ValidateInitialization() (err error) {
-	each(p, func(v admission.InitializationValidator) { err = errors.Join(err, v.ValidateInitialization()) })
+	forEach(p, func(v admission.InitializationValidator) { err = errors.Join(err, v.ValidateInitialization()) })
 	return err
 }
 
-// each visits the mutators and validators that implement I.
-func each[I any](p *plugin, visit func(I)) {
+// forEach visits the mutators and validators that implement I.
+func forEach[I any](p *plugin, visit func(I)) {
 	for _, b := range p.bindings {
 		if i, ok := implementation(b.admitter).(I); ok {
 			visit(i)

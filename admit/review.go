@@ -30,16 +30,18 @@ func (w *webhook) review(ctx context.Context, req *admissionv1.AdmissionRequest,
 	attributes, err := attributesOf(req, scheme)
 	if err == nil {
 		ctx = request.WithNamespace(request.WithUser(audit.WithAuditContext(ctx), attributes.GetUserInfo()), req.Namespace)
-		a := &recorder{Attributes: attributes, audit: audit.AuditContextFrom(ctx)}
-		err = contain(ctx, w.name, func() (err error) {
-			response.Patch, err = w.admit(warning.WithWarningRecorder(ctx, a), a, req.Object.Raw, scheme)
+		warnings, event := &warningRecorder{}, audit.AuditContextFrom(ctx)
+		// An API server logs a webhook's annotations at this level, so those meant for a more detailed one stay out.
+		_ = event.Init(audit.RequestAuditConfig{Level: auditinternal.LevelMetadata}, nil) // fails if the caller has set a level
+		err = withoutPanic(ctx, w.name, func() (err error) {
+			response.Patch, err = w.admit(warning.WithWarningRecorder(ctx, warnings), attributes, req.Object.Raw, scheme)
 			return err
 		})
-		response.Warnings, response.AuditAnnotations = a.recorded()
+		response.Warnings, response.AuditAnnotations = warnings.recorded(), withoutPrefixes(event.GetEventAnnotations())
 	}
 	if err != nil {
 		// The API server adds the webhook's name to the message.
-		status, ok := deliberateStatus(err)
+		status, ok := statusToKeep(err)
 		if !ok {
 			status = refusal(w.name, attributes, err).ErrStatus
 		}
@@ -117,50 +119,28 @@ func decodeOptions(document []byte, operation admission.Operation) (runtime.Obje
 	return options, unmarshal(document, options)
 }
 
-// recorder collects a plugin's warnings and audit annotations.
-type recorder struct {
-	admission.Attributes
-	audit *audit.AuditContext
-
-	lock        sync.Mutex
-	warnings    []string
-	annotations map[string]string
+func withoutPrefixes(annotations map[string]string) map[string]string {
+	cut := map[string]string{}
+	for key, value := range annotations {
+		cut[path.Base(key)] = value
+	}
+	return cut
 }
 
-func (r *recorder) AddWarning(_, text string) {
+// warningRecorder collects a plugin's warnings.
+type warningRecorder struct {
+	lock  sync.Mutex
+	texts []string
+}
+
+func (r *warningRecorder) AddWarning(_, text string) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	r.warnings = append(r.warnings, text)
+	r.texts = append(r.texts, text)
 }
 
-func (r *recorder) AddAnnotation(key, value string) error {
-	return r.AddAnnotationWithLevel(key, value, auditinternal.LevelMetadata)
-}
-
-// AddAnnotationWithLevel drops an annotation that is meant for a more detailed
-// audit level: the API server would log it at the Metadata level.
-func (r *recorder) AddAnnotationWithLevel(key, value string, level auditinternal.Level) error {
-	if err := r.Attributes.AddAnnotationWithLevel(key, value, level); err != nil || level != auditinternal.LevelMetadata {
-		return err
-	}
-	r.annotate(key, value)
-	return nil
-}
-
-func (r *recorder) annotate(key, value string) {
+func (r *warningRecorder) recorded() []string {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if r.annotations == nil {
-		r.annotations = map[string]string{}
-	}
-	r.annotations[path.Base(key)] = value
-}
-
-func (r *recorder) recorded() (warnings []string, annotations map[string]string) {
-	for key, value := range r.audit.GetEventAnnotations() {
-		r.annotate(key, value)
-	}
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	return r.warnings, r.annotations
+	return r.texts
 }
