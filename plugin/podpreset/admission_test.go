@@ -34,6 +34,7 @@ func TestAdmission(t *testing.T) {
 		mount = `volumeMounts: [{name: v, mountPath: /v}]`
 		lists = port + `, envFrom: [{configMapRef: {name: c}}], ` + mount
 	)
+	const images = `volumes: [{name: v, image: {reference: "host:5000/a", pullPolicy: Always}}, {name: w, image: {reference: "a:1", pullPolicy: IfNotPresent}}]`
 	env, selective := preset("p", port), preset("p", `selector: {matchLabels: {role: web}}, `+port)
 	plugintest.Run(t, podpreset.Register, []plugintest.Case{
 		{
@@ -49,6 +50,10 @@ func TestAdmission(t *testing.T) {
 		{
 			Name: "identical but for defaults", Host: preset("p", `volumes: [{name: v, secret: {secretName: s}}]`),
 			Object: marked(`volumes: [{name: v, secret: {secretName: s, defaultMode: 420}}]`), Want: marked(`volumes: [{name: v, secret: {secretName: s, defaultMode: 420}}]`, "p"),
+		},
+		{
+			Name: "identical but for a pull policy's default", Object: marked(images), Want: marked(images, "p"),
+			Host: preset("p", `volumes: [{name: v, image: {reference: "host:5000/a"}}, {name: w, image: {reference: "a:1"}}]`),
 		},
 		{Name: "a selector that misses", Host: selective, Object: pod(``)},
 		{

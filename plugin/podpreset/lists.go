@@ -1,6 +1,9 @@
 package podpreset
 
 import (
+	"path"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
@@ -60,6 +63,8 @@ func defaultedVolume(volume *corev1.Volume) *corev1.Volume {
 		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
 	case v.HostPath != nil:
 		setDefault(&v.HostPath.Type, corev1.HostPathUnset)
+	case v.Image != nil && v.Image.PullPolicy == "":
+		v.Image.PullPolicy = defaultPullPolicy(v.Image.Reference)
 	case v.Secret != nil:
 		setDefault(&v.Secret.DefaultMode, corev1.SecretVolumeSourceDefaultMode)
 	case v.ConfigMap != nil:
@@ -81,6 +86,15 @@ func defaultedVolume(volume *corev1.Volume) *corev1.Volume {
 		}
 	}
 	return v
+}
+
+// defaultPullPolicy is Always for the tag latest, which an image with neither tag nor digest has.
+func defaultPullPolicy(image string) corev1.PullPolicy {
+	name, digest, _ := strings.Cut(image, "@")
+	if _, tag, _ := strings.Cut(path.Base(name), ":"); tag == "latest" || tag == "" && digest == "" {
+		return corev1.PullAlways
+	}
+	return corev1.PullIfNotPresent
 }
 
 func defaultFiles(files []corev1.DownwardAPIVolumeFile) {
