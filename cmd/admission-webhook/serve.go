@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apiserver/pkg/server"
@@ -40,21 +39,11 @@ func serve(ctx context.Context, s *settings, kubeconfig string, serving *generic
 	}
 	info.ClientCA = authority
 
-	var synced atomic.Bool
 	w.informers.Start(running.Done())
-	go func() {
-		w.informers.WaitForCacheSync(running.Done())
-		synced.Store(true)
-	}()
 	mux := http.NewServeMux()
 	mux.Handle("/", reviews)
 	healthz.InstallLivezHandler(mux)
-	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("caches", func(*http.Request) error {
-		if !synced.Load() {
-			return fmt.Errorf("the caches of %q have not all loaded", namesOf(w.plugins))
-		}
-		return nil
-	}))
+	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("caches", healthz.NewInformerSyncHealthz(w.informers).Check))
 
 	klog.FromContext(ctx).Info("Serving admission plugins", "plugins", namesOf(w.plugins))
 	drained, _, err := info.Serve(mux, drainTime, ctx.Done())

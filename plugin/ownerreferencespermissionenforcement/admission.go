@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/initializer"
@@ -44,14 +43,14 @@ var Descriptor = descriptor.Descriptor{
 func Register(plugins *admission.Plugins) { Descriptor.Register(plugins, nil) }
 
 func newPlugin() admission.Interface {
-	return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update), kinds: kinds{found: cache.NewLRUExpireCache(kindsKept)}}
+	return &plugin{Handler: admission.NewHandler(admission.Create, admission.Update), kinds: newKinds()}
 }
 
 type plugin struct {
 	*admission.Handler
 	adapter.Clients
 	authorizer authorizer.UnconditionalAuthorizer
-	kinds      kinds
+	kinds      *kinds
 }
 
 var (

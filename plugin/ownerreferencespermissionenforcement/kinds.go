@@ -26,6 +26,10 @@ type kinds struct {
 	found *cache.LRUExpireCache
 }
 
+func newKinds(servers ...rest.Interface) *kinds {
+	return &kinds{servers: servers, found: cache.NewLRUExpireCache(kindsKept)}
+}
+
 // resources returns those of the first server that has the kind, and none if no server has it.
 func (k *kinds) resources(ctx context.Context, apiVersion, kind string) ([]*meta.RESTMapping, error) {
 	gv, ok := parse(apiVersion)

@@ -175,14 +175,11 @@ func (s *sources) knownParts(resource schema.GroupVersionResource) (rank int) {
 
 // concerns reports whether a discovery error leaves a group's resources in doubt.
 func concerns(err error, group string) bool {
-	var partial *discovery.ErrGroupDiscoveryFailed
-	if !errors.As(err, &partial) {
-		return err != nil
-	}
-	for gv := range partial.Groups {
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	for gv := range failed {
 		if gv.Group == group {
 			return true
 		}
 	}
-	return false
+	return err != nil && !partial
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // Objects is the admission.ObjectInterfaces of Kubernetes' own types.
@@ -33,14 +35,10 @@ type Fixture struct {
 // Plugin returns the one plugin that register registers, with its caches warm.
 func (f Fixture) Plugin(t *testing.T, register func(*admission.Plugins)) (admission.Interface, error) {
 	t.Helper()
-	plugins := admission.NewPlugins()
-	register(plugins)
 	factory := informers.NewSharedInformerFactory(f.Client, 0)
 	generic := initializer.New(f.Client, dynamicfake.NewSimpleDynamicClient(scheme.Scheme, f.Dynamic...), factory, f.Authorizer, nil, nil, t.Context().Done(), nil)
-	plugin, err := plugins.InitPlugin(plugins.Registered()[0], strings.NewReader(f.Config), append(admission.PluginInitializers{generic}, f.Initializers...))
-	factory.Start(t.Context().Done())
-	factory.WaitForCacheSync(t.Context().Done())
-	t.Cleanup(factory.Shutdown)
+	plugin, err := initPlugin(register, f.Config, append(admission.PluginInitializers{generic}, f.Initializers...))
+	(&Host{Informers: factory}).Sync(t)
 	return plugin, err
 }
 
@@ -48,7 +46,7 @@ func (f Fixture) Plugin(t *testing.T, register func(*admission.Plugins)) (admiss
 func (f Fixture) Validate(t *testing.T, register func(*admission.Plugins), a admission.Attributes) error {
 	t.Helper()
 	plugin, err := f.Plugin(t, register)
-	must(t, err)
+	testkit.Must(t, err)
 	return admission.NewChainHandler(plugin).Validate(t.Context(), a, Objects)
 }
 

@@ -2,8 +2,6 @@
 package plugintest
 
 import (
-	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -19,6 +17,7 @@ import (
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/internal/workload"
 )
 
@@ -39,14 +38,14 @@ type Host struct {
 func NewHost(t testing.TB, objects string) *Host {
 	t.Helper()
 	documents, err := manifest.Documents(strings.NewReader(objects))
-	must(t, err)
+	testkit.Must(t, err)
 	var builtIn, all []runtime.Object
 	for _, document := range documents {
 		u := &unstructured.Unstructured{}
-		must(t, u.UnmarshalJSON(document))
+		testkit.Must(t, u.UnmarshalJSON(document))
 		all = append(all, u)
 		if obj, err := scheme.Scheme.New(u.GroupVersionKind()); err == nil {
-			must(t, manifest.Unmarshal(document, &obj))
+			testkit.Must(t, manifest.Unmarshal(document, &obj))
 			builtIn = append(builtIn, obj)
 		}
 	}
@@ -57,22 +56,18 @@ func NewHost(t testing.TB, objects string) *Host {
 
 // Plugin initializes the one plugin that register adds. Its caches stay cold until Sync.
 func (h *Host) Plugin(register func(*admission.Plugins), config string, more ...admission.PluginInitializer) (admission.Interface, error) {
-	plugins := admission.NewPlugins()
-	register(plugins)
-	names := plugins.Registered()
-	if len(names) != 1 {
-		return nil, fmt.Errorf("registered %q, want one plugin", names)
-	}
 	shapes, err := workload.NewSet(workload.Shape{Group: Apps.Group, Resource: Apps.Resource, PodTemplate: "spec.template", ClaimTemplates: "spec.claims"})
 	if err != nil {
 		return nil, err
 	}
-	var section io.Reader
-	if config != "" {
-		section = strings.NewReader(config)
-	}
 	generic := initializer.New(h.Client, h.dynamic, h.Informers, nil, nil, nil, nil, nil)
-	return plugins.InitPlugin(names[0], section, append(admission.PluginInitializers{generic, shapes}, more...))
+	return initPlugin(register, config, append(admission.PluginInitializers{generic, shapes}, more...))
+}
+
+func initPlugin(register func(*admission.Plugins), config string, initializers admission.PluginInitializers) (admission.Interface, error) {
+	plugins := admission.NewPlugins()
+	register(plugins)
+	return plugins.InitPlugin(plugins.Registered()[0], strings.NewReader(config), initializers)
 }
 
 // Sync runs the informers until the test ends, and waits for them to load.
@@ -89,12 +84,5 @@ func RefusesConfig(t *testing.T, register func(*admission.Plugins), configs map[
 		if _, err := NewHost(t, "").Plugin(register, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("configuration %q: got error %v, want one with %q", config, err, want)
 		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/vestibule/vestibule/internal/codec/manifest"
+	"github.com/vestibule/vestibule/internal/testkit"
 )
 
 // Case is one request and its outcome. Objects are YAML with a spec and, optionally, metadata.
@@ -90,7 +91,7 @@ func (c Case) forms() map[string]form {
 func app(spec string) func(testing.TB, string) runtime.Object {
 	return func(t testing.TB, text string) runtime.Object {
 		documents, err := manifest.Documents(strings.NewReader(text))
-		must(t, err)
+		testkit.Must(t, err)
 		return Decode[unstructured.Unstructured](t, fmt.Sprintf(`{apiVersion: example.com/v1, kind: App, metadata: {name: web}, spec: `+spec+`}`, documents[0]))
 	}
 }
@@ -99,7 +100,7 @@ func app(spec string) func(testing.TB, string) runtime.Object {
 func Decode[T any](t testing.TB, text string) *T {
 	t.Helper()
 	obj := new(T)
-	must(t, manifest.Decode(strings.NewReader(text), obj))
+	testkit.Must(t, manifest.Decode(strings.NewReader(text), obj))
 	return obj
 }
 
@@ -114,18 +115,11 @@ func Request(resource schema.GroupVersionResource, subresource string, obj, old 
 
 // Admit runs both phases of a plugin, as a server does.
 func Admit(ctx context.Context, t *testing.T, plugin admission.Interface, a admission.Attributes) error {
-	if !plugin.Handles(a.GetOperation()) {
-		return nil
+	chain := admission.NewChainHandler(plugin)
+	if err := admissiontesting.WithReinvocationTesting(t, chain).Admit(ctx, a, nil); err != nil {
+		return err
 	}
-	if mutator, ok := plugin.(admission.MutationInterface); ok {
-		if err := admissiontesting.WithReinvocationTesting(t, mutator).Admit(ctx, a, nil); err != nil {
-			return err
-		}
-	}
-	if validator, ok := plugin.(admission.ValidationInterface); ok {
-		return validator.Validate(ctx, a, nil)
-	}
-	return nil
+	return chain.Validate(ctx, a, nil)
 }
 
 type warnings struct{ strings.Builder }
@@ -135,7 +129,7 @@ func (w *warnings) AddWarning(_, text string) { w.WriteString(text + "\n") }
 func (c Case) run(t *testing.T, register func(*admission.Plugins), f form) {
 	host := NewHost(t, c.Host)
 	plugin, err := host.Plugin(register, c.Config, cmp.Or[admission.PluginInitializer](c.Initializer, &admission.PluginInitializers{}))
-	must(t, err)
+	testkit.Must(t, err)
 	host.Sync(t)
 
 	var old runtime.Object
@@ -148,7 +142,7 @@ func (c Case) run(t *testing.T, register func(*admission.Plugins), f form) {
 		t.Errorf("got warnings %q, want %q", got, c.Warning)
 	}
 	if c.Denied == nil && c.Message == "" {
-		must(t, err)
+		testkit.Must(t, err)
 		if diff := gocmp.Diff(f.decode(t, cmp.Or(c.Want, c.Object)), obj, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("admitted object (-want +got):\n%s", diff)
 		}
