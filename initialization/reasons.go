@@ -10,7 +10,7 @@ const (
 )
 
 // Test for these with k8s.io/apimachinery/pkg/api/errors.HasStatusCause.
-// Where a cause concerns one initializer, its Field is that initializer's name.
+// Where a cause concerns one initializer or check, its Field is the name of that.
 const (
 	// CauseUninitialized means that the object is, or until its withdrawal was, still waiting.
 	CauseUninitialized metav1.CauseType = "Uninitialized"
@@ -25,6 +25,15 @@ const (
 	CauseTimedOut metav1.CauseType = "InitializerTimedOut"
 	// CauseDeleted means that someone deleted the object while its create was held.
 	CauseDeleted metav1.CauseType = "DeletedWhileInitializing"
+	// CauseCheckRejected means that a check refused the create or the change.
+	CauseCheckRejected metav1.CauseType = "CheckRejected"
+	// CauseCheckTimedOut means that a check ran out of time under failurePolicy Fail.
+	CauseCheckTimedOut metav1.CauseType = "CheckTimedOut"
+	// CauseStaged, with 504, means that the change still waits, and takes effect if it is sent again once it has passed.
+	// With 403 it means that another user's change is in the way.
+	CauseStaged metav1.CauseType = "Staged"
+	// CauseSuperseded means that the change was replaced or withdrawn while its request was held.
+	CauseSuperseded metav1.CauseType = "Superseded"
 	// CauseConfigurationPending means that the configuration has not loaded yet.
 	CauseConfigurationPending metav1.CauseType = "InitializerConfigurationPending"
 	// CauseConfigurationFailure means that the last attempt to load the configuration failed.

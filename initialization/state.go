@@ -25,8 +25,8 @@ const (
 	// removes at the reveal. It holds the object only if that fails or is deleted while pending.
 	CleanupFinalizerPrefix = "cleanup.vestibule.dev/"
 
-	// Format is the version of the State that this release writes, and the latest that it reads.
-	Format = 1
+	// Format is the latest version of the State that this release reads. It writes that for an object with checks, and 1 for any other.
+	Format = 2
 
 	// MaxSteps is the most steps that one object can have, done and pending together.
 	MaxSteps = 32
@@ -58,6 +58,9 @@ type State struct {
 	Expired bool `json:"expired,omitempty"`
 	// Done lists the finished steps in order.
 	Done []DoneStep `json:"done,omitempty"`
+	// Checks is set once the head is [ChecksStep], and Rounds counts how often that has begun.
+	Checks []Check `json:"checks,omitempty"`
+	Rounds int     `json:"rounds,omitempty"`
 
 	// Creator is the user who created the object.
 	Creator authenticationv1.UserInfo `json:"creator,omitzero"`
@@ -80,6 +83,16 @@ type Step struct {
 	TimeoutSeconds int32                                     `json:"timeoutSeconds,omitempty"`
 	FailurePolicy  admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 	Subjects       []rbacv1.Subject                          `json:"subjects,omitempty"`
+	// Webhook is set if the server calls one for the step. It is a digest, since an address may be a secret.
+	Webhook string `json:"webhook,omitempty"`
+	// Caller is the replica that calls the step's webhook or compiled-in check.
+	Caller *Lease `json:"caller,omitempty"`
+}
+
+// Lease keeps other replicas from making a call that one is making.
+type Lease struct {
+	Replica string    `json:"replica"`
+	Until   time.Time `json:"until"`
 }
 
 // DoneStep is a finished step.
@@ -118,6 +131,9 @@ func (s *State) CheckTurn(deleting bool, now time.Time) error {
 func CheckName(name string) error {
 	if len(name) > validation.LabelValueMaxLength || len(validation.IsFullyQualifiedName(nil, name)) > 0 {
 		return fmt.Errorf("a name is a domain of three or more segments such as scan.example.com, with at most %d characters", validation.LabelValueMaxLength)
+	}
+	if name == ChecksStep {
+		return errors.New("that name is the server's own")
 	}
 	return nil
 }

@@ -32,6 +32,7 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 		MaxHeld:         o.MaxHeldCreates,
 		GetStatus:       o.PendingGetStatus,
 		Observers:       o.PendingObservers,
+		Events:          client.CoreV1(),
 		RunInitializers: o.compiledIn.run,
 	}), nil
 }

@@ -11,13 +11,15 @@ var InitializerConfigurations = SchemeGroupVersion.WithResource("initializerconf
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
-// InitializerConfiguration says which new objects wait for which initializers.
+// InitializerConfiguration says which new objects wait for which initializers, and which writes for which checks.
 type InitializerConfiguration struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Initializers run in this order, after those of configurations whose names sort earlier.
 	Initializers []Initializer `json:"initializers,omitempty"`
+	// Checks all run at the same time, after the initializers.
+	Checks []Check `json:"checks,omitempty"`
 
 	// Status is written by the servers that follow the configuration.
 	Status InitializerConfigurationStatus `json:"status,omitzero"`
@@ -51,4 +53,34 @@ type Initializer struct {
 	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 	// Subjects, if set, are the only ones who may take this step, besides system:masters.
 	Subjects []rbacv1.Subject `json:"subjects,omitempty"`
+	// Webhook, if set, is called for the step as a mutating admission webhook is, but for as long as TimeoutSeconds.
+	Webhook *admissionregistrationv1.WebhookClientConfig `json:"webhook,omitempty"`
+}
+
+// Check names what must pass a create, and every later change of the fields that it guards.
+// It has one answerer: Webhook, Subjects, or a function of its name that is compiled into the server.
+type Check struct {
+	// Name is a domain of three or more segments, 63 characters at most.
+	Name string `json:"name"`
+	// Rules select resources. Any one may match; a rule for one version matches every version.
+	// Objects are compared in the first version that a rule names, or else in the storage version.
+	Rules []admissionregistrationv1.Rule `json:"rules,omitempty"`
+	// NamespaceSelector narrows the rules as it does for a webhook.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// ObjectSelector narrows the rules. An update that brings an object in or out needs the check.
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
+	// MatchConditions narrow the rules. They see the old and the new object one at a time, as object.
+	MatchConditions []admissionregistrationv1.MatchCondition `json:"matchConditions,omitempty"`
+	// Fields are dotted paths into maps, such as spec.template. The default is everything but metadata and status.
+	Fields []string `json:"fields,omitempty"`
+	// TimeoutSeconds counts from when the check opens. The default is 300, the most 7 days.
+	TimeoutSeconds *int32 `json:"timeoutSeconds,omitempty"`
+	// FailurePolicy is what a timeout does: Fail (the default) refuses the write, Ignore skips the check.
+	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+	// Webhook is called as a validating admission webhook is, but for as long as TimeoutSeconds.
+	Webhook *admissionregistrationv1.WebhookClientConfig `json:"webhook,omitempty"`
+	// Subjects are the people or controllers who answer. None can answer for a write of their own.
+	Subjects []rbacv1.Subject `json:"subjects,omitempty"`
+	// Approvals is how many distinct users of Subjects must pass it. The default is 1.
+	Approvals *int32 `json:"approvals,omitempty"`
 }

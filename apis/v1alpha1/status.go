@@ -4,9 +4,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The conditions of an InitializerConfiguration.
 const (
-	// ConditionReady is true if every step is valid, and every rule names resources that some server stores.
+	// ConditionReady is true if every step is valid, and names resources and fields that some server has.
 	ConditionReady = "Ready"
-	// ConditionWatched is true if someone has watched for every step, on each of its resources.
+	// ConditionWatched is true if someone has watched for every step that needs it, on each of its resources.
 	ConditionWatched = "Watched"
 )
 
@@ -15,6 +15,7 @@ const (
 	ReasonInForce          = "InForce"
 	ReasonInvalid          = "Invalid"
 	ReasonResourceNotFound = "ResourceNotFound"
+	ReasonFieldNotFound    = "FieldNotFound"
 	ReasonWatched          = "Watched"
 	ReasonNeverWatched     = "NeverWatched"
 	ReasonNoResources      = "NoResources"
@@ -30,6 +31,8 @@ type InitializerConfigurationStatus struct {
 	Matches string `json:"matches"`
 	// Initializers has one item for each initializer, in the same order.
 	Initializers []StepStatus `json:"initializers"`
+	// Checks has one item for each check, in the same order.
+	Checks []StepStatus `json:"checks"`
 }
 
 // StepStatus is what the servers have found about one step.
@@ -38,8 +41,10 @@ type StepStatus struct {
 	Name string `json:"name"`
 	// Resources are what its rules match on some server, as resource.group. A rule for all resources appears as it was written.
 	Resources []string `json:"resources,omitempty"`
-	// Watched are the resources on which someone has watched for the step.
+	// Watched are the resources on which someone has watched for the step, or nobody needs to.
 	Watched []string `json:"watched,omitempty"`
+	// UnknownFields are those of a check's fields that a resource lacks. The check guards the default there.
+	UnknownFields []string `json:"unknownFields,omitempty"`
 	// Error says why the step is invalid.
 	Error string `json:"error,omitempty"`
 }

@@ -42,11 +42,15 @@ func (v *validator) Validate(ctx context.Context, a admission.Attributes, _ admi
 		warning.AddWarning(ctx, "", "this configuration gates nothing here, because the admission plugin Initializers is off")
 		return nil
 	}
-	view := v.seen.view()
+	view := v.store.view(v.seen)
 	var found []problem
 	for _, e := range c.entries {
 		step := view.statusOf(e)
-		for _, earlier := range c.object.Status.Initializers { // The initializer may be connected to another replica.
+		known := c.object.Status.Initializers
+		if e.isCheck {
+			known = c.object.Status.Checks
+		}
+		for _, earlier := range known { // The initializer may be connected to another replica.
 			if earlier.Name == step.Name {
 				step.Watched = slices.Concat(step.Watched, earlier.Watched)
 			}

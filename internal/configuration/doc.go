@@ -1,4 +1,4 @@
-// Package configuration decides which initializers a new object waits for.
+// Package configuration decides which initializers a new object waits for, and which checks concern an object.
 //
 // A [Store] merges three sources, in this order: initializers compiled into the server,
 // InitializerConfigurations in files, and those in the host's API. It keeps them current,

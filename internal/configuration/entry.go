@@ -23,7 +23,7 @@ const (
 	maxReported = 10
 )
 
-// entry is one configured initializer, ready to be matched. It never changes once published.
+// entry is one configured initializer or check, ready to be matched. It never changes once published.
 type entry struct {
 	step   initialization.Step
 	origin string // where an administrator finds it
@@ -32,6 +32,14 @@ type entry struct {
 
 	namespaceSelector, objectSelector labels.Selector
 	conditions                        []cel.ConditionEvaluator
+
+	webhook *admissionregistrationv1.WebhookClientConfig
+
+	// These are for a check.
+	isCheck    bool
+	approvals  int32
+	fields     [][]string
+	definition string
 
 	// invalid is what is wrong with the entry. Only the API can supply such an entry,
 	// and it affects only the creates that its rules and selectors match.
@@ -65,7 +73,22 @@ func compileAll(c *v1alpha1.InitializerConfiguration, source string) []*entry {
 	for i, initializer := range c.Initializers {
 		entries[i] = compile(initializer, origin, field.NewPath("initializers").Index(i))
 	}
+	for i, check := range c.Checks {
+		entries = append(entries, compileCheck(check, origin, field.NewPath("checks").Index(i)))
+	}
 	return entries
+}
+
+// title names the entry for people.
+func (e *entry) title() string {
+	if e.isCheck {
+		return fmt.Sprintf("check %q", e.step.Name)
+	}
+	return fmt.Sprintf("initializer %q", e.step.Name)
+}
+
+func (e *entry) isNamedAs(other *entry) bool {
+	return e.step.Name == other.step.Name && e.isCheck == other.isCheck
 }
 
 func compile(initializer v1alpha1.Initializer, origin string, path *field.Path) *entry {
@@ -74,6 +97,7 @@ func compile(initializer v1alpha1.Initializer, origin string, path *field.Path) 
 		step:              stepOf(initializer),
 		origin:            origin,
 		rules:             initializer.Rules,
+		webhook:           initializer.Webhook,
 		namespaceSelector: selectorOf(initializer.NamespaceSelector),
 		objectSelector:    selectorOf(initializer.ObjectSelector),
 	}
@@ -100,6 +124,7 @@ func stepOf(initializer v1alpha1.Initializer) initialization.Step {
 		TimeoutSeconds: ptr.Deref(initializer.TimeoutSeconds, defaultTimeoutSeconds),
 		FailurePolicy:  cmp.Or(initializer.FailurePolicy, admissionregistrationv1.Fail),
 		Subjects:       initializer.Subjects,
+		Webhook:        addressOf(initializer.Webhook),
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // only if it came all at once, by a rename, or if it shows where it ends.
 
 // ending matches YAML's end marker, an empty list of steps, and a document that is in braces.
-var ending = regexp.MustCompile(`(\n\.\.\.|\ninitializers: *\[\]|^\s*\{(?s:.*)\})\s*$`)
+var ending = regexp.MustCompile(`(\n\.\.\.|\n(initializers|checks): *\[\]|^\s*\{(?s:.*)\})\s*$`)
 
 // history holds the last sighting of each path.
 type history map[string]sighting
@@ -55,7 +55,7 @@ func checkWhole(oldFiles, newFiles []file, oldEntries, newEntries []*entry) erro
 		}
 		for _, e := range oldEntries {
 			if e.file == old.path && !slices.ContainsFunc(newEntries, e.isKeptBy) {
-				return fmt.Errorf("%s has lost initializer %q, or its subjects or a resource, %s", old.path, e.step.Name, advice)
+				return fmt.Errorf("%s has lost %s, or a part of it, %s", old.path, e.title(), advice)
 			}
 		}
 	}
@@ -69,7 +69,10 @@ func showsItsEnd(f file) bool {
 
 // isKeptBy reports whether next is the same step, for all the same resources, and has not been opened to everyone.
 func (e *entry) isKeptBy(next *entry) bool {
-	if next.step.Name != e.step.Name || len(next.step.Subjects) == 0 && len(e.step.Subjects) > 0 {
+	switch {
+	case !next.isNamedAs(e), len(next.step.Subjects) == 0 && len(e.step.Subjects) > 0, next.webhook == nil && e.webhook != nil:
+		return false
+	case e.isCheck && next.definition != e.definition: // Almost any part that is missing makes a check weaker.
 		return false
 	}
 	for _, rule := range e.rules {
@@ -89,6 +92,6 @@ func (e *entry) isKeptBy(next *entry) bool {
 // withAdditions returns old, followed by those of next that have new names.
 func withAdditions(old, next []*entry) []*entry {
 	return slices.Concat(old, slices.DeleteFunc(slices.Clone(next), func(e *entry) bool {
-		return slices.ContainsFunc(old, func(known *entry) bool { return known.step.Name == e.step.Name })
+		return slices.ContainsFunc(old, e.isNamedAs)
 	}))
 }

@@ -29,8 +29,9 @@ type candidate struct {
 	covering []admissionregistrationv1.Rule
 }
 
-func newIndex(entries []*entry) *index {
-	x := &index{entries: entries}
+// newIndex takes either the checks or the initializers of entries.
+func newIndex(entries []*entry, checks bool) *index {
+	x := &index{entries: slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.isCheck != checks })}
 	x.byResource.Store(&map[schema.GroupResource][]candidate{})
 	return x
 }
@@ -79,7 +80,7 @@ func listed(items []string, item string) bool {
 func skippedByWildcards(resource schema.GroupResource) bool {
 	switch resource.Group {
 	case corev1.GroupName:
-		return resource.Resource == "namespaces" || resource.Resource == "resourcequotas"
+		return resource.Resource == "namespaces" || resource.Resource == "resourcequotas" || resource.Resource == "events"
 	case rbacv1.GroupName, admissionregistrationv1.GroupName, "apiextensions.k8s.io", v1alpha1.SchemeGroupVersion.Group:
 		return true
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 )
 
+var errNotHideable = errors.New("a rule names this resource, but the server does not store it where it could be hidden; remove the rule")
+
 // Match returns the steps for a create, in order and with their policies. An error is ready for the client.
 //
 // Stored says whether the resource's storage can hide objects. If it cannot, Match does not wait for
@@ -39,7 +41,7 @@ func (s *Store) Match(ctx context.Context, a admission.Attributes, o admission.O
 	return s.newRequest(a, o, stored).steps(ctx, candidates)
 }
 
-// request is one create being matched.
+// request is one object being matched.
 type request struct {
 	*Store
 	attributes admission.Attributes
@@ -47,6 +49,8 @@ type request struct {
 	stored     bool
 	converted  []*admission.VersionedAttributes
 	budget     int64 // what conditions may still cost
+	// inVersion, if set, supplies what conditions see.
+	inVersion func() (*admission.VersionedAttributes, error)
 }
 
 func (s *Store) newRequest(a admission.Attributes, o admission.ObjectInterfaces, stored bool) *request {
@@ -79,7 +83,7 @@ func (r *request) steps(ctx context.Context, candidates []candidate) ([]initiali
 		case earlier >= 0: // Either entry may be the one that applies.
 			steps[earlier], outcomes[earlier] = strictest(steps[earlier], c.newStep()), result
 		case !r.stored:
-			return nil, r.refuse(c, errors.New("a rule names this resource, but the server does not store it where it could be hidden; remove the rule"))
+			return nil, r.refuse(c, errNotHideable)
 		case len(steps) == initialization.MaxSteps:
 			return nil, r.refuse(c, fmt.Errorf("more than %d initializers match this object; narrow their rules", initialization.MaxSteps))
 		default:
@@ -99,7 +103,7 @@ func (r *request) match(ctx context.Context, c candidate) (outcome, error) {
 	case len(c.conditions) == 0:
 		return matched, nil
 	}
-	versioned, err := r.convert(r.kindFor(c))
+	versioned, err := r.convert(c)
 	if err != nil {
 		return missed, apierrors.NewInternalError(err)
 	}
@@ -176,7 +180,11 @@ func (r *request) kindFor(c candidate) schema.GroupVersionKind {
 	return r.attributes.GetKind()
 }
 
-func (r *request) convert(kind schema.GroupVersionKind) (*admission.VersionedAttributes, error) {
+func (r *request) convert(c candidate) (*admission.VersionedAttributes, error) {
+	if r.inVersion != nil {
+		return r.inVersion()
+	}
+	kind := r.kindFor(c)
 	for _, versioned := range r.converted {
 		if versioned.VersionedKind == kind {
 			return versioned, nil
@@ -190,5 +198,5 @@ func (r *request) convert(kind schema.GroupVersionKind) (*admission.VersionedAtt
 }
 
 func (r *request) refuse(c candidate, reason error) error {
-	return admission.NewForbidden(r.attributes, fmt.Errorf("initializer %q of %s: %w", c.step.Name, c.origin, reason))
+	return admission.NewForbidden(r.attributes, fmt.Errorf("%s of %s: %w", c.title(), c.origin, reason))
 }

@@ -43,7 +43,7 @@ func parseFiles(files []file) ([]*entry, error) {
 			}
 		}
 		if len(documents) == 0 || !listsSteps(documents[len(documents)-1]) {
-			return nil, fmt.Errorf(`%s: it ends before a list of initializers, as after a failed write; to configure nothing, give an %s "initializers: []"`, f.path, kind)
+			return nil, fmt.Errorf(`%s: it ends before a list of initializers or checks, as after a failed write; to configure nothing, give an %s "initializers: []"`, f.path, kind)
 		}
 	}
 	return inOrder(byName), nil
@@ -51,8 +51,8 @@ func parseFiles(files []file) ([]*entry, error) {
 
 // listsSteps reports whether a document has its list, be it an empty one.
 func listsSteps(document []byte) bool {
-	var lists struct{ Initializers, Items []json.RawMessage }
-	return json.Unmarshal(document, &lists) == nil && (lists.Initializers != nil || lists.Items != nil)
+	var lists struct{ Initializers, Checks, Items []json.RawMessage }
+	return json.Unmarshal(document, &lists) == nil && (lists.Initializers != nil || lists.Checks != nil || lists.Items != nil)
 }
 
 func parseDocument(document []byte, path string, into map[string]configuration) error {
@@ -79,6 +79,9 @@ func parseDocument(document []byte, path string, into map[string]configuration) 
 	}
 	if len(c.Initializers) > maxInitializers {
 		return field.TooMany(field.NewPath("initializers"), len(c.Initializers), maxInitializers)
+	}
+	if len(c.Checks) > maxInitializers {
+		return field.TooMany(field.NewPath("checks"), len(c.Checks), maxInitializers)
 	}
 	entries := compileAll(c, " in the server's files")
 	for _, e := range entries {

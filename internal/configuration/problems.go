@@ -18,28 +18,47 @@ const maxErrorLength = 1024
 
 // view is what one server has seen.
 type view struct {
-	resources map[schema.GroupResource]storedResource
-	groups    sets.Set[string] // that it stores, or once did
-	watched   func(resource schema.GroupResource, step string) bool
+	resources  map[schema.GroupResource]storedResource
+	groups     sets.Set[string] // that it stores, or once did
+	watched    func(resource schema.GroupResource, step string) bool
+	schemas    Schemas
+	compiledIn func(resource schema.GroupResource, check string) bool
+}
+
+// isAnswered reports whether anything has been seen that could answer for the entry. People need not watch for a check.
+func (v view) isAnswered(resource schema.GroupResource, e *entry) bool {
+	switch {
+	case e.webhook != nil:
+		return true
+	case e.isCheck:
+		return len(e.step.Subjects) > 0 || v.compiledIn != nil && v.compiledIn(resource, e.step.Name)
+	}
+	return v.watched(resource, e.step.Name)
 }
 
 // statusOf returns the status that an entry would have if there were no other server.
 func (v view) statusOf(e *entry) v1alpha1.StepStatus {
-	resources, watched := sets.New[string](), sets.New[string]()
+	resources, watched, unknown := sets.New[string](), sets.New[string](), sets.New[string]()
 	for resource, stored := range v.resources {
-		for _, rule := range e.rules {
-			if !covers(rule, resource) || !inScope(rule, stored.namespaced) {
-				continue
-			}
+		covering := slices.DeleteFunc(slices.Clone(e.rules), func(rule admissionregistrationv1.Rule) bool {
+			return !covers(rule, resource) || !inScope(rule, stored.namespaced)
+		})
+		if len(covering) > 0 && len(e.fields) > 0 {
+			unknown.Insert(unknownFields(v.schemas, resource, versionOf(v.schemas, resource, covering), e.fields)...)
+		}
+		for _, rule := range covering {
 			for _, name := range namesFor(rule, resource) {
 				resources.Insert(name)
-				if v.watched(resource, e.step.Name) {
+				if v.isAnswered(resource, e) {
 					watched.Insert(name)
 				}
 			}
 		}
 	}
 	status := v1alpha1.StepStatus{Name: e.step.Name, Resources: sets.List(resources), Watched: sets.List(watched)}
+	if len(unknown) > 0 {
+		status.UnknownFields = sets.List(unknown)
+	}
 	if len(e.invalid) > 0 {
 		status.Error = fmt.Sprintf("%.*s", maxErrorLength, e.invalid[0].Error())
 	}
@@ -67,7 +86,7 @@ type problem struct{ reason, message string }
 func (v view) problemsOf(e *entry, status v1alpha1.StepStatus) []problem {
 	var found []problem
 	add := func(reason, detail string) {
-		found = append(found, problem{reason, fmt.Sprintf("initializer %q: %s", e.step.Name, detail)})
+		found = append(found, problem{reason, e.title() + ": " + detail})
 	}
 	if status.Error != "" {
 		add(v1alpha1.ReasonInvalid, status.Error)
@@ -77,7 +96,14 @@ func (v view) problemsOf(e *entry, status v1alpha1.StepStatus) []problem {
 			add(v1alpha1.ReasonResourceNotFound, detail+", so it is not gated")
 		}
 	}
-	if unwatched := sets.New(status.Resources...).Delete(status.Watched...); len(unwatched) > 0 {
+	for _, path := range status.UnknownFields {
+		add(v1alpha1.ReasonFieldNotFound, fmt.Sprintf("field %q is not found in the version that the rule names, so it guards all but metadata and status; a path cannot lead into a list", path))
+	}
+	switch unwatched := sets.New(status.Resources...).Delete(status.Watched...); {
+	case len(unwatched) == 0:
+	case e.isCheck:
+		add(v1alpha1.ReasonNeverWatched, "it has no webhook or subjects, and is not compiled in, so writes to "+shortList(sets.List(unwatched))+" will wait for its timeout")
+	default:
 		add(v1alpha1.ReasonNeverWatched, "nobody has watched for it yet, so new "+shortList(sets.List(unwatched))+" will wait for an answer or its timeout")
 	}
 	return found

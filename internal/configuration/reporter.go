@@ -45,7 +45,7 @@ func (r *reporter) run(ctx context.Context) {
 			return
 		case <-time.After(min(reportDelay<<min(failures, 10), maxReportDelay)):
 		}
-		current, view := r.store.current.Load(), r.seen.view()
+		current, view := r.store.current.Load(), r.store.view(r.seen)
 		r.reportLocal(ctx, view, time.Since(started) >= r.quietTime)
 		if err := r.writeStatuses(ctx, current, view); err != nil {
 			if failures++; failures == 2 { // The first may be for an object that was just deleted.
@@ -89,7 +89,7 @@ func (r *reporter) writeStatuses(ctx context.Context, current *snapshot, view vi
 func (r *reporter) reportLocal(ctx context.Context, view view, log bool) {
 	logged := sets.New[string]()
 	for source, entries := range r.store.local() {
-		counts := map[string]float64{v1alpha1.ReasonResourceNotFound: 0, v1alpha1.ReasonNeverWatched: 0}
+		counts := map[string]float64{v1alpha1.ReasonResourceNotFound: 0, v1alpha1.ReasonFieldNotFound: 0, v1alpha1.ReasonNeverWatched: 0}
 		for _, e := range entries {
 			for _, p := range view.problemsOf(e, view.statusOf(e)) {
 				counts[p.reason]++

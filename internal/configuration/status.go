@@ -25,13 +25,14 @@ func (v view) nextStatus(c configuration, reported []v1alpha1.StepStatus) (next 
 	for _, e := range c.entries {
 		own = append(own, v.statusOf(e))
 	}
-	next = v1alpha1.InitializerConfigurationStatus{ObservedGeneration: generation, Conditions: slices.Clone(stored.Conditions), Initializers: slices.Clone(own)}
-	if stored.ObservedGeneration == generation && len(stored.Initializers) == len(own) {
+	next = v1alpha1.InitializerConfigurationStatus{ObservedGeneration: generation, Conditions: slices.Clone(stored.Conditions)}
+	steps, storedSteps := slices.Clone(own), slices.Concat(stored.Initializers, stored.Checks)
+	if stored.ObservedGeneration == generation && len(storedSteps) == len(own) {
 		retract := !equality.Semantic.DeepEqual(own, reported)
 		for i := range own {
-			next.Initializers[i] = v.merge(stored.Initializers[i], own[i], retract)
+			steps[i] = v.merge(storedSteps[i], own[i], retract)
 		}
-		if equality.Semantic.DeepEqual(next.Initializers, stored.Initializers) {
+		if equality.Semantic.DeepEqual(steps, storedSteps) {
 			return stored, own, false
 		}
 	}
@@ -39,11 +40,16 @@ func (v view) nextStatus(c configuration, reported []v1alpha1.StepStatus) (next 
 	var found []problem
 	resources := sets.New[string]()
 	for i, e := range c.entries {
-		found = append(found, v.problemsOf(e, next.Initializers[i])...)
-		resources.Insert(next.Initializers[i].Resources...)
+		found = append(found, v.problemsOf(e, steps[i])...)
+		resources.Insert(steps[i].Resources...)
+		if e.isCheck {
+			next.Checks = append(next.Checks, steps[i])
+		} else {
+			next.Initializers = append(next.Initializers, steps[i])
+		}
 	}
 	next.Matches = cmp.Or(shortList(sets.List(resources)), "<none>")
-	ready := condition(v1alpha1.ConditionReady, v1alpha1.ReasonInForce, found, v1alpha1.ReasonInvalid, v1alpha1.ReasonResourceNotFound)
+	ready := condition(v1alpha1.ConditionReady, v1alpha1.ReasonInForce, found, v1alpha1.ReasonInvalid, v1alpha1.ReasonResourceNotFound, v1alpha1.ReasonFieldNotFound)
 	watched := condition(v1alpha1.ConditionWatched, v1alpha1.ReasonWatched, found, v1alpha1.ReasonNeverWatched)
 	if len(resources) == 0 {
 		watched.Status, watched.Reason = metav1.ConditionUnknown, v1alpha1.ReasonNoResources
@@ -64,6 +70,9 @@ func (v view) merge(stored, own v1alpha1.StepStatus, retract bool) v1alpha1.Step
 		}
 	}
 	merged := v1alpha1.StepStatus{Name: own.Name, Resources: sets.List(resources), Watched: sets.List(sets.New(own.Watched...).Insert(stored.Watched...))}
+	if merged.UnknownFields = own.UnknownFields; len(stored.UnknownFields) > 0 && (!retract || len(own.Resources) == 0) {
+		merged.UnknownFields = sets.List(sets.New(own.UnknownFields...).Insert(stored.UnknownFields...))
+	}
 	if !retract || own.Error != "" {
 		merged.Error = cmp.Or(stored.Error, own.Error)
 	}

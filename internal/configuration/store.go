@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
@@ -33,6 +34,9 @@ var errNotLoaded = errors.New("the initializer configuration has not loaded yet"
 type Options struct {
 	// Imposed are compiled into the server. They come first, and no configuration removes them.
 	Imposed []v1alpha1.Initializer
+	// ImposedChecks are the same for checks, and CompiledIn reports whether the server has a function for a check.
+	ImposedChecks []v1alpha1.Check
+	CompiledIn    func(resource schema.GroupResource, check string) bool
 	// Path is a file, or a folder of .yaml, .yml and .json files.
 	Path string
 	// Host is the server whose InitializerConfigurations are watched.
@@ -46,6 +50,10 @@ type Options struct {
 
 // Store holds the merged configuration. It is safe for concurrent use.
 type Store struct {
+	// Schemas is set before the store is used for checks.
+	Schemas Schemas
+
+	compiledIn func(resource schema.GroupResource, check string) bool
 	namespaces *namespace.Matcher
 	authorizer authorizer.UnconditionalAuthorizer
 	files      *fileSource
@@ -64,13 +72,15 @@ type Store struct {
 
 // snapshot is the configuration at one moment. It never changes once published.
 type snapshot struct {
-	*index
+	*index // of the initializers
+	checks *index
 	// stored are the configurations in the API.
 	stored []configuration
 	// reached is the resource version up to which the API's writes are included.
 	reached uint64
-	// err says why the API's part is unknown.
-	err error
+	// err says why the API's part is unknown, and once whether it has ever been known.
+	err  error
+	once bool
 	// replaced is closed when there is a newer snapshot.
 	replaced chan struct{}
 }
@@ -78,7 +88,7 @@ type snapshot struct {
 // NewStore checks the imposed initializers and loads the files. It does not call the host.
 func NewStore(o Options) (*Store, error) {
 	registerMetrics()
-	s := &Store{authorizer: o.Authorizer, loadWait: loadWait, admitted: newAdmitted()}
+	s := &Store{compiledIn: o.CompiledIn, authorizer: o.Authorizer, loadWait: loadWait, admitted: newAdmitted()}
 	if o.Client != nil && o.Informers != nil {
 		s.namespaces = &namespace.Matcher{Client: o.Client, NamespaceLister: o.Informers.Core().V1().Namespaces().Lister()}
 	}
@@ -89,6 +99,13 @@ func NewStore(o Options) (*Store, error) {
 		}
 		s.imposed = append(s.imposed, e)
 	}
+	for _, check := range o.ImposedChecks {
+		e := compileCheck(check, "the server", field.NewPath("check"))
+		if len(e.invalid) > 0 {
+			return nil, fmt.Errorf("compiled-in check %q: %w", check.Name, e.invalid.ToAggregate())
+		}
+		s.imposed = append(s.imposed, e)
+	}
 
 	var err error
 	if o.Path != "" {
@@ -96,7 +113,8 @@ func NewStore(o Options) (*Store, error) {
 			return nil, fmt.Errorf("initializer configuration: %w", err)
 		}
 	}
-	first := &snapshot{index: s.merge(), replaced: make(chan struct{})}
+	first := &snapshot{replaced: make(chan struct{})}
+	s.merge(first)
 	if o.Host != nil {
 		if s.api, err = newAPISource(o.Host, s); err != nil {
 			return nil, err
@@ -117,6 +135,13 @@ func (s *Store) Install(c *server.Config) {
 	c.AdmissionControl = admission.NewChainHandler(&validator{admission.NewHandler(admission.Create, admission.Update), s, seen}, c.AdmissionControl)
 	buildChain := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler { return buildChain(seen.watchesOf(api), c) }
+}
+
+// view returns what the server has seen and what it has.
+func (s *Store) view(seen *observer) view {
+	v := seen.view()
+	v.schemas, v.compiledIn = s.Schemas, s.compiledIn
+	return v
 }
 
 // Run keeps the store current until ctx ends. Call it once.
@@ -185,20 +210,21 @@ func loadingError(err error) error {
 	if err == nil || errors.Is(err, errNotLoaded) {
 		cause, err = initialization.CauseConfigurationPending, errNotLoaded
 	}
-	return hostapi.Loading("cannot tell which initializers apply", cause, err, 1)
+	return hostapi.Loading("cannot tell which initializers and checks apply", cause, err, 1)
 }
 
 func (s *Store) setFiles(entries []*entry) {
 	s.publish(func(next *snapshot) {
 		s.fromFiles = entries
-		next.index = s.merge()
+		s.merge(next)
 	})
 }
 
 func (s *Store) setAPI(entries []*entry, stored []configuration, reached uint64) {
 	s.publish(func(next *snapshot) {
 		s.fromAPI, next.stored = entries, stored
-		next.index, next.reached, next.err = s.merge(), max(next.reached, reached), nil
+		next.reached, next.err, next.once = max(next.reached, reached), nil, true
+		s.merge(next)
 	})
 }
 
@@ -218,8 +244,9 @@ func (s *Store) local() map[string][]*entry {
 	return map[string][]*entry{sourceServer: s.imposed, sourceFiles: s.fromFiles}
 }
 
-func (s *Store) merge() *index {
-	return newIndex(slices.Concat(s.imposed, s.fromFiles, s.fromAPI))
+func (s *Store) merge(into *snapshot) {
+	entries := slices.Concat(s.imposed, s.fromFiles, s.fromAPI)
+	into.index, into.checks = newIndex(entries, false), newIndex(entries, true)
 }
 
 func (s *Store) publish(edit func(next *snapshot)) {

@@ -10,8 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
+	"github.com/vestibule/vestibule/initialization"
 )
 
 // These limits and patterns are the CustomResourceDefinition's, so that a file and an API object mean the same.
@@ -20,6 +24,9 @@ const (
 	maxRules          = 64
 	maxConditions     = 64
 	maxSubjects       = 16
+	maxApprovals      = 16
+	maxFields         = 64
+	maxFieldLength    = 256
 	maxTimeoutSeconds = 7 * 24 * 60 * 60
 )
 
@@ -27,6 +34,7 @@ var (
 	namePattern     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?){2,}$`)
 	groupPattern    = regexp.MustCompile(`^(\*|[-a-z0-9.]*)$`)
 	versionPattern  = regexp.MustCompile(`.`)
+	fieldPattern    = regexp.MustCompile(`^[^.\s\[\]*]+([.][^.\s\[\]*]+)*$`)
 	resourcePattern = regexp.MustCompile(`^(\*|[-a-z0-9]+)$`)
 )
 
@@ -37,6 +45,11 @@ func validateStep(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 		errs = append(errs, field.TooLong(path.Child("name"), in.Name, validation.LabelValueMaxLength))
 	} else if !namePattern.MatchString(in.Name) {
 		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "must be a lower-case domain of three or more segments, such as scan.example.com"))
+	} else if in.Name == initialization.ChecksStep {
+		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "is the server's own"))
+	}
+	if in.Webhook != nil {
+		errs = append(errs, validateWebhook(in.Webhook, path.Child("webhook"))...)
 	}
 	if t := in.TimeoutSeconds; t != nil && (*t < 1 || *t > maxTimeoutSeconds) {
 		errs = append(errs, field.Invalid(path.Child("timeoutSeconds"), *t, validation.InclusiveRangeError(1, maxTimeoutSeconds)))
@@ -47,11 +60,60 @@ func validateStep(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 	return append(errs, each(in.Subjects, maxSubjects, path.Child("subjects"), validateSubject)...)
 }
 
+func validateWebhook(in *admissionregistrationv1.WebhookClientConfig, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	switch {
+	case (in.URL == nil) == (in.Service == nil):
+		errs = append(errs, field.Required(path, "needs either url or service"))
+	case in.URL != nil:
+		errs = webhook.ValidateWebhookURL(path.Child("url"), *in.URL, true)
+	default:
+		errs = webhook.ValidateWebhookService(path.Child("service"), in.Service.Namespace, in.Service.Name, in.Service.Path, ptr.Deref(in.Service.Port, 443))
+	}
+	if len(in.CABundle) > 0 {
+		if _, err := cert.NewPoolFromBytes(in.CABundle); err != nil {
+			errs = append(errs, field.Invalid(path.Child("caBundle"), field.OmitValueType{}, err.Error()))
+		}
+	}
+	return errs
+}
+
+// validateCheck checks what a check has beyond an initializer.
+func validateCheck(in v1alpha1.Check, path *field.Path) field.ErrorList {
+	errs := each(in.Fields, maxFields, path.Child("fields"), func(dotted string, path *field.Path) field.ErrorList {
+		if len(dotted) > maxFieldLength {
+			return field.ErrorList{field.TooLong(path, dotted, maxFieldLength)}
+		}
+		if !fieldPattern.MatchString(dotted) {
+			return field.ErrorList{field.Invalid(path, dotted, "must be names with dots between, such as spec.template; a list is guarded whole")}
+		}
+		return nil
+	})
+	for i, rule := range in.Rules {
+		if len(in.Fields) > 0 && !slices.ContainsFunc(rule.APIVersions, func(version string) bool { return version != wildcard }) {
+			errs = append(errs, field.Invalid(path.Child("rules").Index(i).Child("apiVersions"), rule.APIVersions, "must name the version in which the fields are"))
+		}
+	}
+	if in.Webhook != nil && len(in.Subjects) > 0 {
+		errs = append(errs, field.Forbidden(path.Child("subjects"), "a check has either a webhook or subjects; for both, make two checks"))
+	}
+	switch n := in.Approvals; {
+	case n == nil:
+	case len(in.Subjects) == 0:
+		errs = append(errs, field.Forbidden(path.Child("approvals"), "approvals needs subjects"))
+	case *n < 1 || *n > maxApprovals:
+		errs = append(errs, field.Invalid(path.Child("approvals"), *n, validation.InclusiveRangeError(1, maxApprovals)))
+	case int(*n) > len(in.Subjects) && !slices.ContainsFunc(in.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind }):
+		errs = append(errs, field.Invalid(path.Child("approvals"), *n, "is more than there are subjects, so the check could never pass"))
+	}
+	return errs
+}
+
 // validateSelection checks the fields that say which objects wait.
 func validateSelection(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if len(in.Rules) == 0 {
-		errs = append(errs, field.Required(path.Child("rules"), "an initializer without rules would never run"))
+		errs = append(errs, field.Required(path.Child("rules"), "without rules it would never run"))
 	}
 	conditionNames := sets.New[string]()
 	return slices.Concat(errs,

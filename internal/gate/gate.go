@@ -1,4 +1,4 @@
-// Package gate installs initialization in a server.
+// Package gate installs initializers and checks in a server.
 //
 // docs/internals.md follows a create through its parts.
 package gate
@@ -12,16 +12,20 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/dynamic"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate/admission"
+	"github.com/vestibule/vestibule/internal/gate/guarded"
 	"github.com/vestibule/vestibule/internal/gate/hold"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/push"
 	"github.com/vestibule/vestibule/internal/gate/reaper"
 	"github.com/vestibule/vestibule/internal/gate/record"
+	"github.com/vestibule/vestibule/internal/gate/review"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/storage"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
@@ -40,6 +44,10 @@ type Settings struct {
 	Observers         []string
 	// RunInitializers runs the compiled-in ones until ctx ends.
 	RunInitializers func(ctx context.Context, trusted *rest.Config)
+	// Checks are the compiled-in ones.
+	Checks []push.Check
+	// Events is where Events go.
+	Events typedcorev1.EventsGetter
 }
 
 // Gate belongs to one server.
@@ -52,6 +60,8 @@ type Gate struct {
 	settings Settings
 	tracker  *tracker.Tracker
 	caller   selfcall.Caller
+	reporter record.Reporter
+	pusher   *push.Pusher
 	release  chan struct{}
 }
 
@@ -59,10 +69,12 @@ type Gate struct {
 func New(c *server.Config, settings Settings) *Gate {
 	g := &Gate{Configuration: settings.Configuration, settings: settings, tracker: tracker.New(settings.MaxHeld, clock.RealClock{}), release: make(chan struct{})}
 	g.entrance = &hold.Entrance{Tracker: g.tracker}
+	g.Configuration.Schemas, g.reporter.Caller = g.tracker, &g.caller
 	g.Guard = &admission.Guard{
 		Configuration: settings.Configuration,
 		Access:        &inflight.Access{Authorizer: c.Authorization.Authorizer, Observers: settings.Observers},
 		Holder:        g.entrance,
+		Checks:        &guarded.Finder{Configuration: settings.Configuration, Tracker: g.tracker},
 		Hideable:      g.Stores,
 		Self:          dynamic.NewForConfigOrDie(g.caller.Chores()),
 		Clock:         g.tracker.Clock,
@@ -75,11 +87,17 @@ func (g *Gate) Stores(resource schema.GroupResource) bool { return g.tracker.Bac
 
 // Install wraps the config's admission chain, storage and handler chain.
 func (g *Gate) Install(c *server.RecommendedConfig) error {
+	reviews := &review.Service{Tracker: g.tracker, Caller: &g.caller, Answers: dynamic.NewForConfigOrDie(g.caller.Answers())}
+	var err error
+	if g.pusher, err = push.New(reviews, g.Configuration, g.settings.Checks); err != nil {
+		return err
+	}
+	g.tracker.Observed, g.tracker.Decided = g.pusher.Observe, g.reporter.Decided
 	record.Register()
 	fairness.BoundCreates(&c.Config)
 	c.AdmissionControl = g.Guard.Wrap(c.AdmissionControl)
 
-	getter := &storage.Getter{Next: c.RESTOptionsGetter, Tracker: g.tracker, Access: g.Guard.Access, GetStatus: g.settings.GetStatus}
+	getter := &storage.Getter{Next: c.RESTOptionsGetter, Tracker: g.tracker, Access: g.Guard.Access, Checks: g.Guard.Checks, GetStatus: g.settings.GetStatus}
 	if c.ClientConfig.Host == c.LoopbackClientConfig.Host { // We store the configuration that we watch.
 		getter.Written = map[schema.GroupResource]func(uint64){v1alpha1.InitializerConfigurations.GroupResource(): g.Configuration.Expect}
 	}
@@ -87,10 +105,11 @@ func (g *Gate) Install(c *server.RecommendedConfig) error {
 
 	buildChain := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
+		config.RequestInfoResolver = review.Resolver{RequestInfoResolver: config.RequestInfoResolver}
 		g.caller.Attach(api, config)
 		config.AuditBackend = hold.Unaudited(config.AuditBackend)
 		return &hold.Filter{
-			Entrance: g.entrance, Chain: buildChain(storage.WithRequests(hold.Uncounted(api)), config), API: api,
+			Entrance: g.entrance, Chain: buildChain(storage.WithRequests(hold.Uncounted(reviews.Wrap(api))), config), API: api,
 			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
 		}
 	}
@@ -108,6 +127,8 @@ func (g *Gate) start(ctx context.Context, loopback *rest.Config, stopping <-chan
 		return err
 	}
 	record.Report(ctx, g.tracker)
+	g.reporter.Start(ctx, g.settings.Events)
+	g.pusher.Run(ctx)
 	go g.Configuration.Run(ctx)
 	go r.Run(ctx)
 	go g.settings.RunInitializers(ctx, g.caller.CompiledIn(loopback))

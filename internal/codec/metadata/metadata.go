@@ -3,6 +3,7 @@
 package metadata
 
 import (
+	"iter"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,4 +85,14 @@ func without(old map[string]string, key string) map[string]string {
 	values := maps.Clone(old)
 	delete(values, key)
 	return values
+}
+
+// LabelKeys yields the keys of obj's labels, in no order.
+func LabelKeys(obj metav1.Object) iter.Seq[string] {
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		meta, _ := u.Object["metadata"].(map[string]any)
+		labels, _ := meta["labels"].(map[string]any)
+		return maps.Keys(labels)
+	}
+	return maps.Keys(obj.GetLabels())
 }

@@ -75,21 +75,9 @@ func (*plugin) Handles(operation admission.Operation) bool { return operation ==
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	g, r, obj := p.guard, inflight.From(ctx), metaOf(a.GetObject())
-	resource, held := a.GetResource().GroupResource(), !r.OptedIn && !a.IsDryRun()
-	create := rules.Create{
-		Writer: g.Access.Writer(ctx, a.GetUserInfo(), a.GetResource(), a.GetNamespace(), a.GetName()), Resource: a.GetResource(), Namespace: a.GetNamespace(),
-		Hideable: g.Hideable(resource),
-		Policy:   func(name string) (initialization.Step, error) { return g.Configuration.PolicyFor(ctx, a, o, name) },
-		Origin: func() rules.Origin {
-			origin := rules.Origin{Finalizers: obj.GetFinalizers(), Nonce: rand.Text()}
-			if held && obj.GetName() == "" {
-				origin.WithdrawAt = r.WaitEnds
-			} else if held {
-				origin.Request, origin.RetryAt = r.Digest(a.GetUserInfo()), r.WaitEnds
-			}
-			return origin
-		},
-	}
+	r.Generated = obj.GetName() == ""
+	resource, create := a.GetResource().GroupResource(), g.newCreate(ctx, a)
+	create.Policy = func(name string) (initialization.Step, error) { return g.Configuration.PolicyFor(ctx, a, o, name) }
 	create.Match = func() ([]initialization.Step, error) { return g.Configuration.Match(ctx, a, o, create.Hideable) }
 	create.Sent, _ = ctx.Value(sentKey{}).(rules.Marks)
 	if resource == corev1.Resource("pods") {
@@ -106,13 +94,8 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 	case rules.Bypass:
 		audit.AddAuditAnnotation(ctx, record.AuditBypassed, d.Why)
 	case rules.Hold:
-		if r.Closed() {
-			return apierrors.NewInternalError(errors.New("this create cannot wait for its initializers: BuildHandlerChainFunc was replaced after the admission options were applied"))
-		}
-		if held {
-			if err := g.Holder.Enter(ctx, a, o); err != nil {
-				return err
-			}
+		if err := g.enter(ctx, a, o); err != nil {
+			return err
 		}
 		announce(ctx, a, d)
 		if !a.IsDryRun() { // Its output is a manifest, which people give to a create.
@@ -121,6 +104,34 @@ func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 	}
 	r.SetWrite(&inflight.Write{Resource: resource, Decision: decision})
 	return nil
+}
+
+func (g *Guard) newCreate(ctx context.Context, a admission.Attributes) rules.Create {
+	r := inflight.From(ctx)
+	return rules.Create{
+		Writer: g.Access.Writer(ctx, a.GetUserInfo(), a.GetResource(), a.GetNamespace(), a.GetName()), Resource: a.GetResource(), Namespace: a.GetNamespace(),
+		Hideable: g.Hideable(a.GetResource().GroupResource()),
+		Origin: func() rules.Origin {
+			origin := rules.Origin{Finalizers: metaOf(a.GetObject()).GetFinalizers(), Nonce: rand.Text()}
+			if held := !r.OptedIn && !a.IsDryRun(); held && r.Generated {
+				origin.WithdrawAt = r.WaitEnds
+			} else if held {
+				origin.Request, origin.RetryAt = r.Digest(a.GetUserInfo()), r.WaitEnds
+			}
+			return origin
+		},
+	}
+}
+
+// enter has a create wait for its object, if it is to.
+func (g *Guard) enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	switch r := inflight.From(ctx); {
+	case r.Closed():
+		return apierrors.NewInternalError(errors.New("this create cannot wait for its initializers: BuildHandlerChainFunc was replaced after the admission options were applied"))
+	case r.OptedIn || a.IsDryRun():
+		return nil
+	}
+	return g.Holder.Enter(ctx, a, o)
 }
 
 // announce tells the audit log, and the author of a dry run, what the object waits for.

@@ -5,15 +5,22 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
-var markFields = fieldpath.NewSet(
-	fieldpath.MakePathOrDie("metadata", "annotations", initialization.Annotation),
-	fieldpath.MakePathOrDie("metadata", "labels", initialization.Label),
-)
+// marksIn returns those of the fields that are marks.
+func marksIn(fields *fieldpath.Set) *fieldpath.Set {
+	marks := fieldpath.NewSet()
+	fields.Iterate(func(path fieldpath.Path) {
+		if len(path) == 3 && ptr.Deref(path[0].FieldName, "") == "metadata" && rules.IsMark(ptr.Deref(path[1].FieldName, ""), ptr.Deref(path[2].FieldName, "")) {
+			marks.Insert(path.Copy())
+		}
+	})
+	return marks
+}
 
 // disown takes the marks from any field manager that has just written them. If one kept
 // them, the next initializer's apply would conflict, and its own next apply would remove them.
@@ -22,7 +29,7 @@ func disown(obj metav1.Object) error {
 	kept := make([]metav1.ManagedFieldsEntry, 0, len(entries))
 	changed := false
 	for _, entry := range entries {
-		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:vestibule.dev/`)) {
+		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`vestibule.dev/`)) {
 			kept = append(kept, entry)
 			continue
 		}
@@ -30,8 +37,13 @@ func disown(obj metav1.Object) error {
 		if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
 			return fmt.Errorf("reading the fields of manager %q: %w", entry.Manager, err)
 		}
+		marks := marksIn(&fields)
+		if marks.Empty() {
+			kept = append(kept, entry)
+			continue
+		}
 		changed = true
-		rest := fields.Difference(markFields)
+		rest := fields.Difference(marks)
 		if rest.Empty() {
 			continue
 		}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/guarded"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
@@ -45,6 +46,7 @@ type Guard struct {
 	Configuration Configuration
 	Access        *inflight.Access
 	Holder        Holder
+	Checks        *guarded.Finder
 	// Hideable reports whether a resource's storage is ours.
 	Hideable func(schema.GroupResource) bool
 	// Self makes requests that skip admission.
@@ -74,6 +76,7 @@ func (g *Guard) Decorate(plugin admission.Interface, name string) admission.Inte
 		g.initializers, _ = plugin.(admission.MutationInterface)
 		return admission.NewHandler()
 	case resourcequota.PluginName: // The create was charged, and an initializer's increase is charged as an update.
+		return deferredQuota{plugin}
 	case mutatingwebhook.PluginName, mutatingpolicy.PluginName: // They need not be idempotent.
 	case validatingwebhook.PluginName, validatingpolicy.PluginName:
 		plugin = unmarked{plugin}
@@ -96,14 +99,17 @@ func (*Guard) Handles(admission.Operation) bool { return true }
 
 // Admit runs the mutating phase.
 func (g *Guard) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	obj, old := metaOf(a.GetObject()), metaOf(a.GetOldObject())
+	r, obj, old := inflight.From(ctx), metaOf(a.GetObject()), metaOf(a.GetOldObject())
+	r.SetObjects(o)
 	creates := a.GetOperation() == admission.Create && a.GetSubresource() == ""
 	if obj == nil || !creates && (a.GetOperation() != admission.Update || old == nil) {
 		return g.mutate(ctx, a, o)
 	}
-	r := inflight.From(ctx) // An update is admitted again if its object has changed meanwhile.
-	r.SetWrite(nil)
+	r.SetWrite(nil) // An update is admitted again if its object has changed meanwhile.
 	r.SetHold(nil)
+	if creates && r.Replays != "" {
+		return reply.Change{Resource: a.GetResource().GroupResource(), Name: a.GetName()}.Deleted()
+	}
 	if creates {
 		return refusal(g.admitCreate(ctx, a, o, obj), a)
 	}
@@ -112,9 +118,25 @@ func (g *Guard) Admit(ctx context.Context, a admission.Attributes, o admission.O
 
 // Validate runs the validating phase.
 func (g *Guard) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	r := inflight.From(ctx)
-	if w, obj := r.Write(a.GetResource().GroupResource()), metaOf(a.GetObject()); w != nil && obj != nil && a.GetSubresource() == "" {
-		w.Decision.After().Marks.Stamp(obj) // It is a copy.
+	r, obj := inflight.From(ctx), metaOf(a.GetObject())
+	var err error
+	switch {
+	case obj == nil || r.Role == rules.Server:
+	case a.GetOperation() == admission.Create && a.GetSubresource() == "":
+		err = refusal(g.checkCreate(ctx, a, o), a)
+	case a.GetOperation() == admission.Update && a.IsDryRun():
+		err = g.warnOfChecks(ctx, a, o)
+	}
+	if err != nil {
+		return err
+	}
+	if w := r.Write(a.GetResource().GroupResource()); w != nil && obj != nil && a.GetSubresource() == "" {
+		if reveal, ok := w.Decision.(rules.Reveal); ok {
+			if err := g.checkReveal(ctx, w, reveal, a, o); err != nil {
+				return w.Deny(err)
+			}
+		}
+		rules.CarryOut(w.Decision, obj) // It is a copy.
 		switch d := w.Decision.(type) {
 		case rules.Hold, rules.Bypass:
 			w.UID = obj.GetUID()

@@ -16,6 +16,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/outage"
 )
 
@@ -23,24 +24,25 @@ import (
 // If a step now matches that has not run, the decision becomes a move to that step.
 func (g *Guard) admitReveal(ctx context.Context, w *inflight.Write, reveal rules.Reveal, a admission.Attributes, o admission.ObjectInterfaces) error {
 	reveal.Marks.Stamp(metaOf(a.GetObject()))
-	err := asCreate(relayWarnings(ctx, w), reveal.State, a, o, true, func(ctx context.Context, create admission.Attributes) error {
+	return asCreate(relayWarnings(ctx, w), reveal.State, a, o, true, func(ctx context.Context, create admission.Attributes) error {
 		if err := admit(ctx, g.revealChain, create, o); err != nil {
 			return err
 		}
 		decision, err := rules.Decide(w.Stored, rules.Finished{Reveal: reveal, Match: func() ([]initialization.Step, error) {
 			steps, err := g.Configuration.Match(ctx, create, o, true)
-			if _, refused := outage.Refusal(err); refused { // A broken configuration says nothing about the object.
-				err = apierrors.NewServiceUnavailable(fmt.Sprintf("cannot tell whether the finished object needs further initializers; it waits, so answer again: %v", err))
-			}
-			return steps, err
+			return steps, waitOut(err, "further initializers")
 		}}, g.Clock.Now())
 		if err == nil {
 			w.Decision = decision
 		}
 		return err
 	})
-	if err == nil {
-		rules.CarryOut(w.Decision, metaOf(a.GetObject()))
+}
+
+// waitOut turns the refusal by a broken configuration, which says nothing about the object, into an outage.
+func waitOut(err error, what string) error {
+	if _, refused := outage.Refusal(err); refused {
+		return apierrors.NewServiceUnavailable(fmt.Sprintf("cannot tell whether the finished object needs %s; it waits, so answer again: %v", what, err))
 	}
 	return err
 }
@@ -69,9 +71,8 @@ func (g *Guard) validateSchema(ctx context.Context, create, update admission.Att
 	if custom, ok := create.GetObject().(*unstructured.Unstructured); !ok || custom.GetGeneration() <= 1 {
 		return nil
 	}
-	own, cancel := context.WithCancel(context.Background()) // It must not share this request's audit event.
+	own, cancel := selfcall.Apart(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
 	var err error
 	for _, a := range []admission.Attributes{create, update} { // The creator's version may be served no more.
 		custom := a.GetObject().(*unstructured.Unstructured).DeepCopy()

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/metadata"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
@@ -18,7 +19,7 @@ import (
 type unmarked struct{ admission.Interface }
 
 func (u unmarked) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if isPending(a.GetObject()) || isPending(a.GetOldObject()) {
+	if waits(a.GetObject()) || waits(a.GetOldObject()) {
 		a, o = unconvertedAttributes{a}, unmarkingInterfaces{o}
 	}
 	return validate(ctx, u.Interface, a, o)
@@ -27,6 +28,16 @@ func (u unmarked) Validate(ctx context.Context, a admission.Attributes, o admiss
 func isPending(object runtime.Object) bool {
 	obj := metaOf(object)
 	return obj != nil && initialization.IsPending(obj)
+}
+
+// waits reports whether the object is pending, or has a staged change.
+func waits(object runtime.Object) bool {
+	obj := metaOf(object)
+	if obj == nil {
+		return false
+	}
+	_, staged := metadata.Annotation(obj, initialization.Staged)
+	return staged || initialization.IsPending(obj)
 }
 
 type unconvertedAttributes struct{ admission.Attributes }
@@ -41,7 +52,7 @@ func (a unconvertedAttributes) GetOldObject() runtime.Object {
 type unconverted struct{ runtime.Object }
 
 func unconvert(object runtime.Object) runtime.Object {
-	if !isPending(object) {
+	if !waits(object) {
 		return object
 	}
 	return unconverted{object}
@@ -62,7 +73,7 @@ func (c unmarkingConvertor) Convert(in, out, context any) error {
 	if marked, ok := in.(unconverted); ok {
 		object := marked.DeepCopyObject()
 		obj := metaOf(object)
-		rules.Marks{}.Stamp(obj)
+		rules.Marks{Checked: rules.MarksOf(obj).Checked}.Stamp(obj)
 		rules.DropCleanUp(obj)
 		in = object
 	}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,6 +17,9 @@ import (
 func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, obj, old metav1.Object) error {
 	r, stored := inflight.From(ctx), rules.Read(old)
 	update := rules.Update{Sent: rules.MarksOf(obj), Subresource: a.GetSubresource() != "", Apply: r.Apply, OptedIn: r.OptedIn}
+	if rules.IsCurrent(obj.GetResourceVersion(), cmp.Or(r.Attempt().Since, stored.Since()), old.GetResourceVersion()) {
+		obj.SetResourceVersion(old.GetResourceVersion())
+	}
 	if stored.Pending() {
 		if !update.Subresource {
 			if err := g.Holder.Join(ctx, a, o, a.GetOldObject()); err != nil {
@@ -26,7 +30,9 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 		update.Finalizers = obj.GetFinalizers()
 		update.Unchanged = update.Sent == stored.Marks && equality.Semantic.DeepEqual(a.GetObject(), a.GetOldObject())
 		update.Stale = obj.GetResourceVersion() != "" && obj.GetResourceVersion() != old.GetResourceVersion()
-		update.LetsGo = g.Access.Observes(a.GetUserInfo()) && inflight.OnlyLetsGo(a.GetObject(), a.GetOldObject())
+		observes := g.Access.Observes(a.GetUserInfo())
+		update.DropsOnly = (observes || rules.Frozen(stored.State)) && inflight.OnlyLetsGo(a.GetObject(), a.GetOldObject())
+		update.LetsGo = observes && update.DropsOnly
 		update.Policy = func(name string) (initialization.Step, error) { return g.policy(ctx, stored, a, o, name) }
 	}
 	decision, err := rules.Decide(stored, update, g.Clock.Now())
@@ -38,11 +44,12 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 
 	if leave, _ := decision.(rules.Leave); !leave.TakesFields {
 		obj.SetManagedFields(old.GetManagedFields())
-	} else if update.Sent != leave.Marks || stored.Pending() {
+	} else if update.Sent != (rules.Marks{}) || leave.Marks != (rules.Marks{}) {
 		if err := disown(obj); err != nil {
 			return err
 		}
 	}
+	frozen := rules.Frozen(stored.State)
 	switch decision.(type) {
 	case rules.Fail:
 		if !a.IsDryRun() {
@@ -50,12 +57,14 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 		}
 	case rules.Rewrite:
 	default:
-		decision.After().Marks.Stamp(obj)
+		if decision.After().Marks.Stamp(obj); frozen {
+			break
+		}
 		if err := g.mutate(ctx, a, o); err != nil {
 			return err
 		}
 	}
-	if reveal, ok := decision.(rules.Reveal); ok {
+	if reveal, ok := decision.(rules.Reveal); ok && !frozen {
 		if err := g.admitReveal(ctx, w, reveal, a, o); err != nil {
 			return w.Deny(refusal(err, a))
 		}

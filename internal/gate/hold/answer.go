@@ -2,7 +2,6 @@ package hold
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -43,15 +42,13 @@ func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcom
 
 // answer sends the reply to a held create, and records it as the request's handler would have.
 func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Hold, outcome *tracker.Outcome, began time.Time, mayRetry bool) {
-	for _, header := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
-		w.Header().Del(header) // They were the swallowed reply's.
-	}
+	dropContentHeaders(w.Header())
 	get := asGet(req, h, outcome.About.Name)
 	var r result
 	switch {
 	case outcome.Revealed != nil:
 		for _, name := range outcome.Skipped {
-			addWarning(w.Header(), fmt.Sprintf("initializer %q timed out and was skipped, as its failurePolicy is Ignore", name))
+			addWarning(w.Header(), name+" timed out and was skipped, as its failurePolicy is Ignore")
 		}
 		for _, text := range outcome.Warnings {
 			addWarning(w.Header(), text)
@@ -76,6 +73,13 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Ho
 	sent := &asCreated{ResponseWriter: w}
 	handlers.GetResource(r, h.Scope).ServeHTTP(sent, get)
 	recordReply(req, h, sent.code, began)
+}
+
+// dropContentHeaders removes those of the reply that was kept back.
+func dropContentHeaders(header http.Header) {
+	for _, name := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
+		header.Del(name)
+	}
 }
 
 // result is what the resource's own serializers send, in the version and media type that the creator asked for.

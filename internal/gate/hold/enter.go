@@ -3,11 +3,9 @@ package hold
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -22,20 +20,14 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
-// errJoined ends the handler's work on a retry. The client never gets it.
-var errJoined = &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusAccepted}}
-
 // An Entrance admits creates to the hold.
 type Entrance struct{ Tracker *tracker.Tracker }
 
 // Enter takes a place for a create that will be held. It does so while the create can still be refused at no cost, before quota is charged.
 // For a retry, it returns the error of [Entrance.Join].
 func (e *Entrance) Enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	obj, err := meta.Accessor(a.GetObject())
-	if err != nil {
-		return err
-	}
-	if backend := e.Tracker.Backend(a.GetResource().GroupResource()); backend != nil && obj.GetName() != "" {
+	generated := inflight.From(ctx).Generated
+	if backend := e.Tracker.Backend(a.GetResource().GroupResource()); backend != nil && !generated {
 		existing := backend.New()
 		if key, err := backend.Key(a.GetObject()); err == nil && backend.Storage.Get(ctx, key, storage.GetOptions{ResourceVersion: "0"}, existing) == nil {
 			if err := e.Join(ctx, a, o, existing); err != nil {
@@ -47,7 +39,7 @@ func (e *Entrance) Enter(ctx context.Context, a admission.Attributes, o admissio
 	if err != nil {
 		return err
 	}
-	h.Generated = obj.GetName() == ""
+	h.Generated = generated
 	inflight.From(ctx).SetHold(h)
 	return nil
 }
@@ -82,7 +74,7 @@ func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission
 		return err
 	}
 	t.SetHold(h)
-	return errJoined
+	return inflight.ErrHeld
 }
 
 func (e *Entrance) newHold(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) (*inflight.Hold, error) {

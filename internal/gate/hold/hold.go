@@ -1,7 +1,7 @@
-// Package hold keeps a create waiting until its object is revealed.
+// Package hold keeps a create waiting until its object is revealed, and an update until its checks have passed.
 //
-// The filter stands outside the server's handler chain. By the time a create waits, the chain has
-// returned, so the create takes no in-flight or priority-and-fairness seat.
+// The filter stands outside the server's handler chain. By the time a write waits, the chain has
+// returned, so the write takes no in-flight or priority-and-fairness seat.
 package hold
 
 import (
@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apiserver/pkg/audit"
@@ -19,9 +20,10 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
-// Filter gives each request its [inflight.Request], and holds the creates that admission and storage registered.
+// Filter gives each request its [inflight.Request], and holds the writes that admission and storage registered.
 type Filter struct {
 	*Entrance
 	// Chain is the server's whole handler chain, and API the handler inside it.
@@ -30,25 +32,41 @@ type Filter struct {
 	Wait, HostTimeout time.Duration
 	// Release is closed when the server is about to stop.
 	Release <-chan struct{}
+
+	keptBytes atomic.Int64
 }
 
 func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r := &inflight.Request{OptedIn: optsIn(req)}
 	if req.Method != http.MethodPost && req.Method != http.MethodPut && req.Method != http.MethodPatch {
-		f.Chain.ServeHTTP(w, req.WithContext(inflight.With(req.Context(), r)))
+		f.Chain.ServeHTTP(w, req.WithContext(inflight.With(req.Context(), &inflight.Request{OptedIn: optsIn(req)})))
 		return
 	}
-	req = req.WithContext(audit.WithAuditContext(req.Context())) // The chain adopts it, and the reply is logged in it.
-	inner := req.WithContext(inflight.With(req.Context(), r))
-	began := f.Tracker.Clock.Now()
+	began, replays := f.Tracker.Clock.Now(), ""
+	for req != nil {
+		req, replays = f.serveWrite(w, req, began, replays)
+	}
+}
+
+// serveWrite runs a write once. If it is to run again, it returns it, and the ID of the change that it waited for.
+func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began time.Time, replays string) (*http.Request, string) {
+	req := arrived.WithContext(audit.WithAuditContext(arrived.Context())) // The chain adopts it, and the reply is logged in it.
 	wait, clientsOwn := f.longestWait(req)
-	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
-	r.WaitEnds, r.Body = began.Add(wait), sha256.New()
+	r := &inflight.Request{
+		OptedIn: optsIn(req), Replays: replays, WaitEnds: began.Add(wait), Body: sha256.New(),
+		Apply: req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+"),
+	}
 	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
+	var copied io.Writer = r.Body
+	var update *kept
+	if req.Method != http.MethodPost {
+		update = &kept{header: req.Header.Clone()}
+		copied = io.MultiWriter(r.Body, update)
+	}
+	inner := req.WithContext(inflight.With(req.Context(), r))
 	inner.Body = struct {
 		io.Reader
 		io.Closer
-	}{io.TeeReader(req.Body, r.Body), req.Body}
+	}{io.TeeReader(req.Body, copied), req.Body}
 	first := &firstReply{ResponseWriter: w, request: r}
 
 	var h *inflight.Hold
@@ -59,12 +77,28 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		h.Release()
 	}()
 	f.Chain.ServeHTTP(responsewriter.WrapForHTTP1Or2(first), inner)
-	if h = r.Close(); h == nil || h.Waiter == nil {
-		return
+	switch h = r.Close(); {
+	case h == nil:
+	case h.Staged != nil && !first.swallowed:
+		auditCutShort(req.Context())
+	case h.Staged != nil:
+		if f.holdUpdate(w, req, h, len(update.bytes()), r.WaitEnds, began) {
+			return update.again(arrived), h.Staged.About.Summary.ID
+		}
+	case h.Waiter != nil:
+		if update != nil {
+			update.drop() // A create is not run again.
+		}
+		f.holdCreate(w, req, h, first.swallowed, r.WaitEnds, began, clientsOwn)
 	}
-	if first.swallowed {
+	return nil, ""
+}
+
+// holdCreate waits for a pending object and answers, unless the handler chain has answered already.
+func (f *Filter) holdCreate(w http.ResponseWriter, req *http.Request, h *inflight.Hold, unanswered bool, until, began time.Time, clientsOwn bool) {
+	if unanswered {
 		auditStart(req.Context())
-		f.await(req.Context(), h, r.WaitEnds)
+		f.await(req.Context(), h.Waiter.Done(), h.Place, until)
 	}
 	outcome := h.Waiter.Outcome()
 	if h.Generated && outcome.Revealed == nil && outcome.Failed == nil && !outcome.Deleted {
@@ -72,7 +106,7 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		outcome = f.withdraw(req.Context(), h.Waiter)
 	}
 	h.Release() // A retry may follow the answer at once.
-	if first.swallowed {
+	if unanswered {
 		f.answer(w, req, h, &outcome, began, f.mayRetry(clientsOwn))
 	} else {
 		auditCutShort(req.Context())
@@ -113,19 +147,19 @@ func (f *Filter) longestWait(req *http.Request) (wait time.Duration, clientsOwn 
 	return wait, clientsOwn
 }
 
-func (f *Filter) await(ctx context.Context, h *inflight.Hold, until time.Time) {
+func (f *Filter) await(ctx context.Context, done <-chan struct{}, place *tracker.Place, until time.Time) {
 	timer := f.Tracker.Clock.NewTimer(until.Sub(f.Tracker.Clock.Now()))
 	defer timer.Stop()
 	select {
-	case <-h.Waiter.Done():
-	case <-h.Place.Lost():
+	case <-done:
+	case <-place.Lost():
 	case <-timer.C():
 	case <-ctx.Done():
 	case <-f.Release:
 	}
 }
 
-// firstReply keeps back the reply to a create that is held, and makes a 202 of one that opted in.
+// firstReply keeps back the reply to a write that is held, and makes a 202 of a create that opted in.
 type firstReply struct {
 	http.ResponseWriter
 	request   *inflight.Request

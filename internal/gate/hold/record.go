@@ -16,13 +16,13 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/record"
 )
 
-// The handler chain audits and counts a request when its handler returns, which is before a held create has its reply.
+// The handler chain audits and counts a request when its handler returns, which is before a held write has its reply.
 // This file keeps that record back, and makes it when the reply is sent.
 
 // notSent is the reason in the audit status of a reply that is kept back.
 const notSent metav1.StatusReason = "HeldForInitializers"
 
-// Uncounted wraps the handler inside the chain, so that the first reply to a held create is not counted.
+// Uncounted wraps the handler inside the chain, so that the first reply to a held write is not counted.
 func Uncounted(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		t := inflight.From(req.Context())
@@ -67,7 +67,7 @@ func (s *stopper) WriteHeader(code int) {
 	s.ResponseWriter.WriteHeader(code)
 }
 
-// Unaudited returns a backend that drops the chain's last event of a held create.
+// Unaudited returns a backend that drops the chain's last event of a held write.
 func Unaudited(backend audit.Backend) audit.Backend {
 	if backend == nil {
 		return nil
@@ -110,11 +110,11 @@ func auditEnd(ctx context.Context, code int) {
 	}
 }
 
-// recordReply audits and counts the reply to a held create.
+// recordReply audits and counts the reply to a held write.
 func recordReply(req *http.Request, h *inflight.Hold, code int, began time.Time) {
 	info := h.Info
 	req = req.WithContext(request.WithUser(request.WithRequestInfo(req.Context(), info), h.Creator))
-	metrics.MonitorRequest(req, req.Method, info.APIGroup, info.APIVersion, info.Resource, "", metrics.CleanScope(info), metrics.APIServerComponent,
+	metrics.MonitorRequest(req, req.Method, info.APIGroup, info.APIVersion, info.Resource, info.Subresource, metrics.CleanScope(info), metrics.APIServerComponent,
 		false, "", code, 0, time.Since(began))
 	auditEnd(req.Context(), code)
 }

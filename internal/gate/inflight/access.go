@@ -29,6 +29,9 @@ func (c *Access) Observes(u user.Info) bool {
 // Writer describes the sender of a write to the rules. The authorizer is asked only if they need it.
 func (c *Access) Writer(ctx context.Context, u user.Info, resource schema.GroupVersionResource, namespace, name string) rules.Writer {
 	w := rules.Writer{User: u, Role: From(ctx).Role, MayInitialize: func() (bool, error) { return c.MayInitialize(ctx, u, resource, namespace, name) }}
+	if w.Role != rules.Client {
+		w.MayInitialize = func() (bool, error) { return true, nil }
+	}
 	if u == nil {
 		w.User = &user.DefaultInfo{Name: user.Anonymous}
 	}

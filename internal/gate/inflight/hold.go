@@ -3,15 +3,31 @@ package inflight
 import (
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
-// A Hold is a create that waits.
+// ErrHeld ends the handler's work on a request that waits for what is stored already. The client never gets it.
+var ErrHeld = &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusAccepted}}
+
+// Staged is the change for which an update waits, as its object had it at ResourceVersion.
+type Staged struct {
+	Ref             tracker.Ref
+	About           reply.Change
+	ResourceVersion string
+}
+
+// A Hold is a write that waits.
 type Hold struct {
+	// Staged is set for an update, and the next fields for a create.
+	Staged *Staged
+
 	Place *tracker.Place
 	// Waiter is nil until the object is about to be stored.
 	Waiter *tracker.Waiter
@@ -57,11 +73,12 @@ func (r *Request) SetWaiter(w *tracker.Waiter) bool {
 	return true
 }
 
-// Holds reports whether the request is a create that waits, given the code with which its handler answers.
+// Holds reports whether the request is a write that waits, given the code with which its handler answers.
 func (r *Request) Holds(code int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.hold != nil && r.hold.Waiter != nil && (code == http.StatusCreated || r.hold.Joined && code == http.StatusAccepted)
+	h := r.hold
+	return h != nil && (h.Waiter != nil && code == http.StatusCreated || (h.Joined || h.Staged != nil) && code == http.StatusAccepted)
 }
 
 // Close ends the handler's part in the request, and hands over the hold if there is one.
@@ -71,7 +88,7 @@ func (r *Request) Close() *Hold {
 	h := r.hold
 	r.closed, r.hold = true, nil
 	if h != nil {
-		r.write = nil // The wait may be long, and needs none of it.
+		r.write, r.attempt = nil, Attempt{} // The wait may be long, and needs none of it.
 	}
 	return h
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/vestibule/vestibule/internal/gate/rules"
@@ -23,8 +24,12 @@ type Request struct {
 	OptedIn bool
 	// Apply is set for a server-side apply.
 	Apply bool
-	// WaitEnds is when a create stops being held.
+	// WaitEnds is when a write stops being held.
 	WaitEnds time.Time
+	// Generated is set for a create whose name the server makes.
+	Generated bool
+	// Replays is the ID of the change for which an update was held, if it is being run again.
+	Replays string
 	// Body has taken in the method, path and body of a client's write.
 	Body hash.Hash
 	// Answer, if set, is what storage returns to a GET, and Read the object into which it copied that.
@@ -32,10 +37,12 @@ type Request struct {
 	Read   runtime.Object
 
 	// A handler that has timed out goes on in the background, so the rest needs a lock.
-	mu     sync.Mutex
-	closed bool
-	write  *Write
-	hold   *Hold
+	mu      sync.Mutex
+	closed  bool
+	write   *Write
+	hold    *Hold
+	attempt Attempt
+	objects admission.ObjectInterfaces
 }
 
 type key struct{}

@@ -22,6 +22,8 @@ type Write struct {
 	UID      types.UID
 	Stored   rules.Object
 	Decision rules.Decision
+	// Unchecked is set if only checks hold a create. It is the decision that there would have been.
+	Unchecked rules.Decision
 
 	// Warnings and Denial are what admission said of the finished object, if the decision is to reveal it.
 	Warnings []string

@@ -3,12 +3,14 @@ package record
 import (
 	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/component-base/metrics"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
@@ -19,8 +21,17 @@ var (
 	oldestDesc = metrics.NewDesc("vestibule_oldest_pending_age_seconds",
 		"Time since the oldest pending object was created.",
 		[]string{"resource", "initializer"}, nil, metrics.ALPHA, "")
+	stagedDesc = metrics.NewDesc("vestibule_staged_changes",
+		"Changes that wait for checks, or to be sent again. Every replica reports them all.",
+		[]string{"resource"}, nil, metrics.ALPHA, "")
+	openDesc = metrics.NewDesc("vestibule_open_checks",
+		"Creates and changes that wait for a check. Every replica reports them all.",
+		[]string{"resource", "check"}, nil, metrics.ALPHA, "")
+	oldestOpenDesc = metrics.NewDesc("vestibule_oldest_open_check_age_seconds",
+		"Time since the oldest create or change that waits for a check was sent.",
+		[]string{"resource", "check"}, nil, metrics.ALPHA, "")
 	heldDesc = metrics.NewDesc("vestibule_held_creates",
-		"Creates that this replica holds.", nil, nil, metrics.ALPHA, "")
+		"Creates and updates that this replica holds.", nil, nil, metrics.ALPHA, "")
 
 	gauges = &collector{trackers: map[*tracker.Tracker]bool{}}
 )
@@ -48,33 +59,56 @@ type collector struct {
 func (c *collector) DescribeWithStability(ch chan<- *metrics.Desc) {
 	ch <- pendingDesc
 	ch <- oldestDesc
+	ch <- stagedDesc
+	ch <- openDesc
+	ch <- oldestOpenDesc
 	ch <- heldDesc
 }
 
 func (c *collector) CollectWithStability(ch chan<- metrics.Metric) {
-	type series struct{ resource, initializer string }
+	type series struct{ resource, step string }
 	type tally struct {
 		count  int
 		oldest time.Duration
 	}
-	now, held, tallies := time.Now(), 0, map[series]tally{}
+	now, held := time.Now(), 0
+	pending, open, staged := map[series]tally{}, map[series]tally{}, map[string]int{}
 	names := map[schema.GroupResource]string{}
 	c.mu.Lock()
 	for t := range c.trackers {
 		held += t.Held()
-		t.Visit(func(resource schema.GroupResource, initializer string, created time.Time) {
-			if names[resource] == "" {
-				names[resource] = resources.word(resource.String())
+		t.Visit(func(w tracker.Waiting) {
+			if names[w.Resource] == "" {
+				names[w.Resource] = resources.word(w.Resource.String())
 			}
-			s := series{names[resource], initializers.word(cmp.Or(initializer, "unreadable"))}
-			tallies[s] = tally{tallies[s].count + 1, max(tallies[s].oldest, now.Sub(created))}
+			add := func(tallies map[series]tally, step string) {
+				s := series{names[w.Resource], initializers.word(step)}
+				tallies[s] = tally{tallies[s].count + 1, max(tallies[s].oldest, now.Sub(w.Since))}
+			}
+			if w.Pending {
+				add(pending, cmp.Or(w.Head, "unreadable"))
+			} else {
+				staged[names[w.Resource]]++
+			}
+			for label := range strings.FieldsSeq(w.Labels) {
+				if check, ok := strings.CutPrefix(label, initialization.CheckLabelPrefix); ok {
+					add(open, check)
+				}
+			}
 		})
 	}
 	c.mu.Unlock()
 
 	ch <- metrics.NewLazyConstMetric(heldDesc, metrics.GaugeValue, float64(held))
-	for s, t := range tallies {
-		ch <- metrics.NewLazyConstMetric(pendingDesc, metrics.GaugeValue, float64(t.count), s.resource, s.initializer)
-		ch <- metrics.NewLazyConstMetric(oldestDesc, metrics.GaugeValue, t.oldest.Seconds(), s.resource, s.initializer)
+	for resource, count := range staged {
+		ch <- metrics.NewLazyConstMetric(stagedDesc, metrics.GaugeValue, float64(count), resource)
 	}
+	report := func(tallies map[series]tally, count, oldest *metrics.Desc) {
+		for s, t := range tallies {
+			ch <- metrics.NewLazyConstMetric(count, metrics.GaugeValue, float64(t.count), s.resource, s.step)
+			ch <- metrics.NewLazyConstMetric(oldest, metrics.GaugeValue, t.oldest.Seconds(), s.resource, s.step)
+		}
+	}
+	report(pending, pendingDesc, oldestDesc)
+	report(open, openDesc, oldestOpenDesc)
 }

@@ -1,8 +1,9 @@
-// Package record puts what becomes of pending objects in the metrics and the audit log.
+// Package record puts what becomes of pending objects and staged changes in the metrics, the audit log and Events.
 package record
 
 import (
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/component-base/metrics"
@@ -29,6 +30,8 @@ const (
 )
 
 var (
+	stepBuckets = []float64{0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 86400}
+
 	outcomes = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name:           "vestibule_initializations_total",
 		Help:           "Initializations that this replica ended, by outcome.",
@@ -37,12 +40,23 @@ var (
 	steps = metrics.NewHistogramVec(&metrics.HistogramOpts{
 		Name:           "vestibule_step_duration_seconds",
 		Help:           "Time from the start of an initializer's turn to its end, for the turns that this replica ended.",
-		Buckets:        []float64{0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 86400},
+		Buckets:        stepBuckets,
 		StabilityLevel: metrics.ALPHA,
 	}, []string{"resource", "initializer", "outcome"})
+	checks = metrics.NewHistogramVec(&metrics.HistogramOpts{
+		Name:           "vestibule_check_duration_seconds",
+		Help:           "Time from the opening of a check to its verdict, for the checks that this replica ended.",
+		Buckets:        stepBuckets,
+		StabilityLevel: metrics.ALPHA,
+	}, []string{"resource", "check", "verdict"})
+	changes = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name:           "vestibule_changes_total",
+		Help:           "What this replica did with staged changes, by event (Staged, Applied, Superseded, Withdrawn, Expired).",
+		StabilityLevel: metrics.ALPHA,
+	}, []string{"resource", "event"})
 	refusedHolds = metrics.NewCounter(&metrics.CounterOpts{
 		Name:           "vestibule_held_creates_refused_total",
-		Help:           "Creates refused with 429 because too many were held, or the server was shutting down.",
+		Help:           "Creates refused with 429, and staged updates answered at once, because too many were held or the server was shutting down.",
 		StabilityLevel: metrics.ALPHA,
 	})
 
@@ -50,7 +64,7 @@ var (
 
 	// Register puts the metrics in the server's registry.
 	Register = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(outcomes, steps, refusedHolds)
+		legacyregistry.MustRegister(outcomes, steps, checks, changes, refusedHolds)
 		legacyregistry.CustomMustRegister(gauges)
 	})
 )
@@ -73,11 +87,11 @@ func Removed(resource schema.GroupResource, state *initialization.State, seconds
 // OutcomeOf returns why an object is not revealed.
 func OutcomeOf(state *initialization.State) Outcome {
 	switch rules.Cause(state) {
-	case initialization.CauseRejected:
+	case initialization.CauseRejected, initialization.CauseCheckRejected:
 		return Rejected
 	case initialization.CauseDenied:
 		return Denied
-	case initialization.CauseTimedOut:
+	case initialization.CauseTimedOut, initialization.CauseCheckTimedOut:
 		return TimedOut
 	case initialization.CauseWithdrawn:
 		return Withdrawn
@@ -88,6 +102,15 @@ func OutcomeOf(state *initialization.State) Outcome {
 
 func observeStep(resource schema.GroupResource, initializer string, outcome Outcome, seconds float64) {
 	steps.WithLabelValues(resources.word(resource.String()), initializers.word(initializer), string(outcome)).Observe(seconds)
+}
+
+func count(resource schema.GroupResource, news rules.News) {
+	if c := news.Check; c != nil {
+		opened := c.Deadline.Add(-time.Duration(c.TimeoutSeconds) * time.Second)
+		checks.WithLabelValues(resources.word(resource.String()), initializers.word(c.Name), string(c.Verdict)).Observe(c.Ended.Sub(opened).Seconds())
+	} else if news.OfCheck && news.What != rules.Approved {
+		changes.WithLabelValues(resources.word(resource.String()), string(news.What)).Inc()
+	}
 }
 
 // vocabulary bounds the values of a label: past its limit, every new one is "other".

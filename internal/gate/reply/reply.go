@@ -1,7 +1,8 @@
-// Package reply words the statuses that clients get about pending objects.
+// Package reply words the statuses that clients get about pending objects and staged changes.
 package reply
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -26,6 +27,8 @@ type Object struct {
 	ResourceVersion string
 	// Head is the initializer whose turn it is, and Message its progress.
 	Head, Message string
+	// Checks names the open checks, once the head is the step of the checks.
+	Checks string
 	// AwaitsSubjects is set if a step to come may be a person's.
 	AwaitsSubjects bool
 }
@@ -35,7 +38,7 @@ func About(resource schema.GroupResource, obj metav1.Object, state *initializati
 	o := Object{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion()}
 	o.Head, _ = metadata.Label(obj, initialization.Label)
 	if state != nil {
-		o.Message, o.AwaitsSubjects = state.Message, rules.AwaitsSubjects(state)
+		o.Message, o.Checks, o.AwaitsSubjects = state.Message, rules.Awaited(state.Checks), rules.AwaitsSubjects(state)
 		if state.Result != nil {
 			o.Message = "it has failed, and is being deleted: " + state.Result.Message
 		}
@@ -73,7 +76,7 @@ func (o Object) AppliedAgain() *apierrors.StatusError {
 // Deleted ends a held create whose object someone deleted.
 func (o Object) Deleted() *apierrors.StatusError {
 	return o.status(http.StatusConflict, metav1.StatusReasonConflict, initialization.CauseDeleted,
-		fmt.Sprintf("%s was deleted while it waited for initializer %q", o.title(), o.Head))
+		fmt.Sprintf("%s was deleted while it waited for %s", o.title(), cmp.Or(o.Checks, fmt.Sprintf("initializer %q", o.Head))))
 }
 
 // Failed reports the result in a state.
@@ -119,6 +122,9 @@ func (o Object) Refusal(err error, kind schema.GroupKind, writer user.Info) erro
 func (o Object) title() string { return fmt.Sprintf("%s %q", o.Resource, o.Name) }
 
 func (o Object) waiting() string {
+	if o.Checks != "" && o.Message == "" {
+		return "it waits for " + o.Checks
+	}
 	if o.Message != "" {
 		return fmt.Sprintf("it waits for initializer %q (%s)", o.Head, o.Message)
 	}

@@ -77,7 +77,7 @@ func FuzzStoredState(f *testing.F) {
 		if stored(t, withdraw(s)) == nil {
 			t.Error("failing the object reveals it")
 		}
-		if stored(t, expire(s)) == nil {
+		if stored(t, expire(s, s.Deadline)) == nil {
 			t.Error("its expiry reveals the object without a check")
 		}
 	})

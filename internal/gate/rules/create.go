@@ -106,18 +106,25 @@ func (c Create) decideOwnList(now time.Time) (Decision, error) {
 }
 
 func (c Create) hold(steps []initialization.Step, leftOut []string, now time.Time) (Decision, error) {
+	s, err := c.begin(steps)
+	if err != nil {
+		return nil, err
+	}
+	startHead(s, now)
+	marks, err := Object{}.marksFor(s)
+	return Hold{Next{s, marks}, leftOut}, err
+}
+
+func (c Create) begin(steps []initialization.Step) (*initialization.State, error) {
 	origin := c.Origin()
 	if i := slices.IndexFunc(origin.Finalizers, IsCleanUp); i >= 0 {
 		return nil, &Violation{metav1.StatusReasonInvalid, "only initializers may add a finalizer that begins with " + initialization.CleanupFinalizerPrefix + "; remove it",
 			field.NewPath("metadata", "finalizers").Index(i)}
 	}
-	s := &initialization.State{
-		Format: initialization.Format, Pending: steps, Token: origin.Nonce, Creator: userInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
+	return &initialization.State{
+		Format: 1, Pending: steps, Token: origin.Nonce, Creator: userInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
 		Finalizers: slices.Clone(origin.Finalizers), WithdrawAt: asStored(origin.WithdrawAt), Request: origin.Request, RetryAt: asStored(origin.RetryAt),
-	}
-	startHead(s, now)
-	marks, err := Object{}.marksFor(s)
-	return Hold{Next{s, marks}, leftOut}, err
+	}, nil
 }
 
 func userInfo(u user.Info) authenticationv1.UserInfo {

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -22,9 +23,11 @@ const Grace = 5 * time.Minute
 func (o Object) Due() (time.Time, bool) {
 	s := o.State
 	switch {
+	case o.Staged != nil && !o.Staged.Ended():
+		return o.Staged.Deadline, true
 	case s == nil:
-		return time.Time{}, false
-	case s.Result == nil && o.Deleted == nil && !s.Expired:
+		return time.Time{}, !o.Pending() && o.Unreadable == nil && o.Marks.Waits != ""
+	case s.Result == nil && o.Deleted == nil && !movesOn(s):
 		if withdrawnBy(s, s.Deadline) {
 			return s.WithdrawAt, true
 		}
@@ -49,14 +52,17 @@ func (o Object) initializersFinalizers() []string {
 type Tick struct{}
 
 func (Tick) decide(o Object, now time.Time) (Decision, error) {
+	if !o.Pending() {
+		return o.tickStaged(now)
+	}
 	s := o.State
 	switch due, ever := o.Due(); {
 	case !ever || due.After(now):
 		return Leave{Next: o.same()}, nil
-	case s.Result == nil && o.Deleted == nil && s.Expired:
+	case s.Result == nil && o.Deleted == nil && movesOn(s):
 		return Skip{o.same()}, nil
 	case s.Result == nil && o.Deleted == nil:
-		return o.moveTo(expire(s))
+		return o.moveTo(expire(s, now))
 	case o.Deleted != nil && len(o.Finalizers) > 0 && !now.Before(o.Deleted.Add(Grace)):
 		return Release{o.same(), nil}, nil
 	case len(o.initializersFinalizers()) < len(o.Finalizers):
@@ -67,11 +73,13 @@ func (Tick) decide(o Object, now time.Time) (Decision, error) {
 
 // expire ends the head's turn. Under Ignore it only marks the step, so that whichever
 // replica holds the create learns of the skip even if that reveals the object.
-func expire(s *initialization.State) *initialization.State {
+func expire(s *initialization.State, now time.Time) *initialization.State {
 	head := s.Pending[0]
 	switch {
 	case withdrawnBy(s, s.Deadline):
 		return withdraw(s)
+	case Frozen(s):
+		return withChecks(s, lapse(s.Checks, now), now)
 	case head.FailurePolicy == admissionregistrationv1.Ignore:
 		next := *s
 		next.Expired = true
@@ -84,16 +92,20 @@ func expire(s *initialization.State) *initialization.State {
 	return fail(s, timeout(message), initialization.CauseTimedOut)
 }
 
-// skip moves past a head that has expired under Ignore. The token says which step is meant.
+// skip moves past a head that has expired under Ignore, or past checks that have all passed. The token says which step is meant.
 func skip(o Object, token string, now time.Time) (*initialization.State, error) {
 	s := o.State
 	switch {
-	case !s.Expired || s.Result != nil || o.Deleted != nil || token != s.Token:
+	case !movesOn(s) || s.Result != nil || o.Deleted != nil || token != s.Token:
 		return nil, conflict("the step to skip is over")
 	case withdrawnBy(s, now):
 		return withdraw(s), nil
 	}
 	next := *s
+	if Frozen(s) { // The step is not done: its checks open again if they have not passed what is revealed.
+		next.Pending = nil
+		return &next, nil
+	}
 	finish(&next, 1, s.Pending[1:], true, now)
 	return &next, nil
 }
@@ -107,11 +119,14 @@ type SkipFailed struct {
 func (f SkipFailed) decide(o Object, now time.Time) (Decision, error) {
 	s := o.State
 	switch {
-	case s == nil || s.Token != f.Token || !s.Expired:
+	case s == nil || s.Token != f.Token || !movesOn(s):
 	case apierrors.IsInvalid(f.Err): // Nobody is left who could mend the object.
 		status, _ := outage.Refusal(f.Err)
 		s = fail(s, status, initialization.CauseDenied)
-	case !now.Before(s.Deadline.Add(Grace)):
+	case now.Before(s.Deadline.Add(Grace)):
+	case Frozen(s):
+		s = fail(s, timeout(fmt.Sprintf("its checks passed, but for %v admission could not be asked about the object: %v", Grace, f.Err)), initialization.CauseCheckTimedOut)
+	default:
 		s = fail(s, timeout(fmt.Sprintf("initializer %q timed out and was to be skipped, but for %v the object could not be checked: %v",
 			s.Head(), Grace, f.Err)), initialization.CauseTimedOut)
 	}
@@ -134,8 +149,8 @@ func withdrawnBy(s *initialization.State, then time.Time) bool {
 }
 
 func withdraw(s *initialization.State) *initialization.State {
-	return fail(s, timeout(fmt.Sprintf("the wait ended during the turn of initializer %q, and the object is withdrawn because its name was generated; "+
-		"for slower work give it a name, or create it with ?%s=true", s.Head(), initialization.IncludeUninitialized)), initialization.CauseWithdrawn)
+	return fail(s, timeout(fmt.Sprintf("the wait ended during the turn of %s, and the object is withdrawn because its name was generated; "+
+		"for slower work give it a name, or create it with ?%s=true", cmp.Or(Awaited(s.Checks), fmt.Sprintf("initializer %q", s.Head())), initialization.IncludeUninitialized)), initialization.CauseWithdrawn)
 }
 
 func timeout(message string) metav1.Status {

@@ -1,4 +1,4 @@
-// Package rules is the state machine of a pending object: [Decide] takes the object and an event, and returns a decision.
+// Package rules is the state machine of a pending object and of a staged change: [Decide] takes the object and an event, and returns a decision.
 // Admission asks it, storage carries the decision out, and no other package repeats a rule.
 //
 // It uses no client, clock or HTTP, and never changes what it is given. The stories in testdata show it at work.
@@ -18,12 +18,17 @@ func Decide(o Object, event Event, now time.Time) (Decision, error) { return eve
 // An Object is what the rules know of a stored object. The zero value is one that does not exist yet.
 type Object struct {
 	Marks Marks
-	// State is nil unless the object is pending, and Unreadable says why a pending one has none.
+	// State is nil unless the object is pending. Staged is nil unless it is live, and has a change that is staged or rejected.
+	// Unreadable says why it lacks one that it should have.
 	State      *initialization.State
+	Staged     *Staged
 	Unreadable error
-	Namespace  string
-	Finalizers []string
-	Deleted    *metav1.Time
+	// Change is the summary of a live object's last change.
+	Change *initialization.Change
+
+	Namespace, ResourceVersion string
+	Finalizers                 []string
+	Deleted                    *metav1.Time
 }
 
 // Read returns what the rules need of obj.
@@ -32,14 +37,21 @@ func Read(obj metav1.Object) Object {
 	if o.Pending() {
 		o.State, o.Unreadable = initialization.Read(obj)
 		o.Namespace, o.Finalizers, o.Deleted = obj.GetNamespace(), obj.GetFinalizers(), obj.GetDeletionTimestamp()
+		return o
 	}
+	if o.Marks != o.Marks.Visible() {
+		o.Staged, o.Unreadable = readStaged(o.Marks.Annotation)
+	}
+	o.Change, _ = initialization.ReadChange(obj) // One that a client stored counts for nothing.
+	o.Namespace, o.ResourceVersion = obj.GetNamespace(), obj.GetResourceVersion()
 	return o
 }
 
 // Pending reports whether the object is hidden.
 func (o Object) Pending() bool { return o.Marks.HasLabel }
 
-// An Event is a client's [Create] or [Update], the reveal's [Finished] or [Denied], or the server's [Tick], [WaitEnded] or [SkipFailed].
+// An Event is a client's [Create], [Update], [Verdict] or [Withdraw], admission's [Finished], [Admitted] or [Denied],
+// storage's [Change], or the server's [Tick], [WaitEnded], [SkipFailed] or [Claim].
 type Event interface {
 	decide(o Object, now time.Time) (Decision, error)
 }
@@ -95,6 +107,16 @@ type (
 	Skip struct{ Next }
 	// Delete has the server delete the object.
 	Delete struct{ Next }
+	// Stage changes the marks of a live object, and nothing else of it. The writer, if there is one, is told of Change.
+	Stage struct {
+		Next
+		Change *initialization.Change
+	}
+	// Commit lets a staged change take effect.
+	Commit struct {
+		Next
+		Passed []initialization.Check
+	}
 )
 
 // CarryOut makes obj what the decision says.

@@ -8,7 +8,7 @@ import (
 )
 
 // keepUnknown returns next with the fields of the stored state that this release does not know, which a later one on another replica wrote.
-func keepUnknown(stored string, parsed *initialization.State, next []byte) ([]byte, error) {
+func keepUnknown[T initialization.State | Staged](stored string, parsed *T, next []byte) ([]byte, error) {
 	known, err := json.Marshal(parsed)
 	if err != nil || string(known) == stored {
 		return next, err

@@ -104,6 +104,7 @@ func cleanCauses(causes []metav1.StatusCause) []metav1.StatusCause {
 var serverCauses = []metav1.CauseType{
 	initialization.CauseUninitialized, initialization.CauseWithdrawn, initialization.CauseRejected,
 	initialization.CauseDenied, initialization.CauseTimedOut, initialization.CauseDeleted,
+	initialization.CauseCheckRejected, initialization.CauseCheckTimedOut, initialization.CauseStaged, initialization.CauseSuperseded,
 }
 
 // Cause returns why the object failed, or CauseDeleted if it has no result.

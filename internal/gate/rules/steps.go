@@ -81,7 +81,7 @@ func startHead(s *initialization.State, now time.Time) {
 	s.Token = nonce + "." + strconv.Itoa(len(s.Done))
 	s.Message, s.Expired, s.Started = "", false, asStored(now)
 	if len(s.Pending) > 0 {
-		s.Deadline = s.Started.Add(time.Duration(s.Pending[0].TimeoutSeconds) * time.Second)
+		s.Deadline = s.Started.Add(timeoutOf(s.Pending[0]))
 	}
 }
 

@@ -231,7 +231,7 @@ func TestFieldsOfALaterReleaseAreKept(t *testing.T) {
 func TestStateOfALaterFormatIsLeftAlone(t *testing.T) {
 	s := &story{now: epoch, configured: begin(a).Pending}
 	s.play([]string{"alice", "creates"})
-	later := strings.Replace(s.object.Annotations[initialization.Annotation], fmt.Sprint(`"format":`, initialization.Format), `"format":99`, 1)
+	later := strings.Replace(s.object.Annotations[initialization.Annotation], `"format":1`, `"format":99`, 1)
 	s.object.Annotations[initialization.Annotation] = later
 	for action, want := range map[string]string{"after 1h": "Leave", "wait-ends": "Leave", "ivy edits": "Leave", "root answers pending=": "Conflict: format 99"} {
 		if got := s.play(strings.Fields(action)); !fits(got, want) {

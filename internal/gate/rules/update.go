@@ -22,9 +22,9 @@ type Update struct {
 	Apply, OptedIn bool
 	// Unchanged is set if the object is sent back just as it is stored, and Stale if its resourceVersion is another.
 	Unchanged, Stale bool
-	// LetsGo is set if the writer is an observer, and does no more than the garbage collector does.
-	LetsGo bool
-	Policy Policy
+	// LetsGo is set if the writer is an observer, and does no more than the garbage collector does. DropsOnly is that for any writer.
+	LetsGo, DropsOnly bool
+	Policy            Policy
 }
 
 func (u Update) decide(o Object, now time.Time) (Decision, error) {
@@ -60,7 +60,7 @@ func (u Update) decide(o Object, now time.Time) (Decision, error) {
 
 // decideVisible keeps our marks off an object that is not pending. It may keep an annotation that it had before its server adopted this library.
 func (u Update) decideVisible(o Object) (Decision, error) {
-	leave := Leave{TakesFields: true}
+	leave := Leave{Next{Marks: Marks{}.WithChecksOf(o.Marks)}, true}
 	switch {
 	case !u.Sent.HasAnnotation:
 	case o.Marks.HasAnnotation && o.Marks.Annotation == u.Sent.Annotation:
@@ -80,7 +80,11 @@ func (u Update) decideEdit(o Object) (Decision, error) {
 	}
 	s := o.State
 	// An object that will never be revealed is open to all who may initialize, so that each can drop its finalizer.
-	if s != nil && s.Result == nil && o.Deleted == nil && !u.LetsGo && !u.mayTake(s.Pending[0], o.Namespace) {
+	switch {
+	case s == nil || s.Result != nil || o.Deleted != nil || u.LetsGo:
+	case Frozen(s) && !u.DropsOnly:
+		return nil, forbidden("it waits for its checks, so nothing may edit it, but to drop finalizers and owner references; delete it to begin again")
+	case !u.mayTake(s.Pending[0], o.Namespace):
 		return nil, forbidden("user %q cannot edit it during the turn of initializer %q, whose subjects are %s", u.User.GetName(), s.Head(), ListSubjects(s.Pending[0]))
 	}
 	// As after a mutating webhook's edit, the fields stay their creator's, whose next apply must meet no conflict.
@@ -118,8 +122,10 @@ func (u Update) answer(o Object, now time.Time) (*initialization.State, error) {
 	case (moves || fails) && answer.Token == "":
 		return nil, conflict("a change of pending or result must echo the token in annotation %s; read the object, edit the annotation and write it back",
 			initialization.Annotation)
+	case Frozen(old):
+		return nil, forbidden("only the server ends the step %s; answer each check at the subresource %s", head.Name, initialization.ReviewSubresource)
 	case !u.mayTake(head, o.Namespace):
-		return nil, forbidden("user %q cannot answer for initializer %q, whose subjects are %s", u.User.GetName(), head.Name, ListSubjects(head))
+		return nil, Turn{Step: head}.Admits(u.Writer, o.Namespace)
 	}
 	if err := old.CheckTurn(o.Deleted != nil, now); err != nil {
 		return nil, conflict("%v", err)

@@ -29,6 +29,20 @@ var (
 	ErrAppliedAgain = errors.New("the object is still initializing")
 )
 
+// The replies to these describe the staged change.
+var (
+	// ErrTaken refuses a change while another user's is staged.
+	ErrTaken = errors.New("another user's change is staged")
+	// ErrSuperseded refuses a held request whose change is staged no more.
+	ErrSuperseded = errors.New("the change was replaced")
+)
+
+// These refuse a request for a review.
+var (
+	ErrNothingWaits error = &Violation{Reason: metav1.StatusReasonConflict, Message: "no create or change of it waits for an answer"}
+	ErrStale        error = &Violation{Reason: metav1.StatusReasonConflict, Message: "the uid is not that of a step that waits: it has ended, or what it was to review has changed; get the review again"}
+)
+
 func invalid(format string, args ...any) error {
 	return &Violation{metav1.StatusReasonInvalid, fmt.Sprintf(format, args...), field.NewPath("metadata", "annotations").Key(initialization.Annotation)}
 }

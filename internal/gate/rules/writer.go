@@ -19,7 +19,7 @@ type Role int
 const (
 	// Client is any request from the network.
 	Client Role = iota
-	// CompiledIn is a write by one of the server's own initializers. It passes any subjects, and may finish several steps at once.
+	// CompiledIn is a write by one of the server's own initializers, or an answer that the server passes on. It passes any subjects, and may finish several steps at once.
 	CompiledIn
 	// Server is the server's own upkeep. It skips admission, but for the reveal.
 	Server
@@ -49,7 +49,11 @@ func IsAdministrator(u user.Info) bool {
 
 // MayTake reports whether the step's subjects admit u. A service account without a namespace is in the object's.
 func MayTake(step initialization.Step, u user.Info, namespace string) bool {
-	return len(step.Subjects) == 0 || IsAdministrator(u) || slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
+	return len(step.Subjects) == 0 || IsAdministrator(u) || isSubject(step, u, namespace)
+}
+
+func isSubject(step initialization.Step, u user.Info, namespace string) bool {
+	return slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
 		switch s.Kind {
 		case rbacv1.UserKind:
 			return s.Name == u.GetName()
@@ -67,7 +71,7 @@ func MayTake(step initialization.Step, u user.Info, namespace string) bool {
 
 // AwaitsSubjects reports whether a step to come is for named subjects, who may be people, and take hours.
 func AwaitsSubjects(s *initialization.State) bool {
-	return slices.ContainsFunc(s.Pending, func(step initialization.Step) bool { return len(step.Subjects) > 0 })
+	return AwaitsApproval(s.Checks) || slices.ContainsFunc(s.Pending, func(step initialization.Step) bool { return len(step.Subjects) > 0 })
 }
 
 // ListSubjects names the subjects of a step for people.

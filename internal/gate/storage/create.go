@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -61,9 +62,13 @@ func (f *filtered) prepareCreate(r *inflight.Request, key string, object runtime
 	return waiter, nil
 }
 
-// refuseUndecided refuses a write that changes an object's marks, and for which there is no decision.
+// refuseUndecided refuses a write that changes an object's state, and for which there is no decision. It puts back the marks of checks.
 func (f *filtered) refuseUndecided(stored rules.Marks, obj metav1.Object) error {
-	if rules.MarksOf(obj) == stored {
+	switch sent := rules.MarksOf(obj); {
+	case sent == stored:
+		return nil
+	case sent.WithChecksOf(stored) == stored:
+		stored.Stamp(obj)
 		return nil
 	}
 	return apierrors.NewForbidden(f.backend.Resource, obj.GetName(), fmt.Errorf(
@@ -79,8 +84,11 @@ func (f *filtered) created(ctx context.Context, waiter *tracker.Waiter, out runt
 	if waiter != nil {
 		waiter.Stored(ctx, f.backend, obj.GetResourceVersion())
 	}
-	if inflight.Is[rules.Bypass](inflight.From(ctx).Write(f.backend.Resource)) {
-		record.Ended(f.backend.Resource, record.Bypassed)
+	if w := inflight.From(ctx).Write(f.backend.Resource); w != nil {
+		if inflight.Is[rules.Bypass](w) {
+			record.Ended(f.backend.Resource, record.Bypassed)
+		}
+		f.gate.Tracker.Decided(ctx, f.backend, obj, rules.Object{}, cmp.Or(w.Unchecked, w.Decision))
 	}
 	f.notify(obj)
 }

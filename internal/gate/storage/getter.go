@@ -1,5 +1,5 @@
 // Package storage wraps a server's storage. It hides pending objects from reads, carries out the decision that admission
-// got for a write, refuses any other change of an object's marks, and registers the waiter of a create that is held.
+// got for a write, stages an update that needs checks, refuses any other change of an object's marks, and registers the waiter of a create that is held.
 package storage
 
 import (
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/vestibule/vestibule/internal/gate/guarded"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
@@ -20,6 +21,7 @@ type Getter struct {
 	Next    generic.RESTOptionsGetter
 	Tracker *tracker.Tracker
 	Access  *inflight.Access
+	Checks  *guarded.Finder
 	// GetStatus is the code that answers a GET of a pending object.
 	GetStatus int
 	// Written, for the resources that it has, hears of each write that ordinary watchers will see.
@@ -45,12 +47,13 @@ func (g *Getter) GetRESTOptions(resource schema.GroupResource, example runtime.O
 			own.Codec = markKeeper{config.Codec, stored}
 			config = &own
 		}
+		plain := config.Codec
 		detour, config := tracker.NewDetour(*config)
 		raw, destroy, err := decorate(config, prefix, key, newObject, newList, attrs, trigger, indexers)
 		if err != nil {
 			return nil, nil, err
 		}
-		backend := &tracker.Backend{Resource: resource, Storage: raw, Detour: detour, Codec: config.Codec, Prefix: prefix, Key: key, New: newObject, NewList: newList}
+		backend := &tracker.Backend{Resource: resource, Storage: raw, Detour: detour, Codec: config.Codec, Plain: plain, Prefix: prefix, Key: key, New: newObject, NewList: newList}
 		untrack := g.Tracker.Add(backend)
 		return &filtered{Interface: shallow{raw}, gate: g, backend: backend, written: g.Written[resource]}, func() {
 			untrack()

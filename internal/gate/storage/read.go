@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -31,6 +32,13 @@ func pendingLabel(operator selection.Operator) labels.Requirement {
 }
 
 func (f *filtered) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
+	if err := f.list(ctx, key, options, list); err != nil {
+		return err
+	}
+	return concealAll(list)
+}
+
+func (f *filtered) list(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
 	if !f.hides(ctx, options) {
 		return f.Interface.GetList(ctx, key, options, list)
 	}
@@ -80,7 +88,11 @@ func (f *filtered) Watch(ctx context.Context, key string, options storage.ListOp
 	if f.hides(ctx, options) {
 		options = hide(options)
 	}
-	return f.Interface.Watch(ctx, key, options)
+	source, err := f.Interface.Watch(ctx, key, options)
+	if err != nil {
+		return nil, err
+	}
+	return concealEvents(ctx, source), nil
 }
 
 // hides reports whether a list or watch leaves out pending objects.
@@ -106,7 +118,7 @@ func labelsOf(options storage.ListOptions) labels.Selector {
 func requiresLabel(selector labels.Selector) bool {
 	requirements, _ := selector.Requirements()
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
-		return r.Key() == initialization.Label &&
+		return (r.Key() == initialization.Label || strings.HasPrefix(r.Key(), initialization.CheckLabelPrefix)) &&
 			slices.Contains([]selection.Operator{selection.Exists, selection.Equals, selection.DoubleEquals, selection.In}, r.Operator())
 	})
 }
@@ -123,12 +135,14 @@ func (f *filtered) Get(ctx context.Context, key string, options storage.GetOptio
 		err := f.copyRevealed(r.Answer, into)
 		if err == nil {
 			r.Read = into
+			conceal(into)
 		}
 		return err
 	}
 	if err := f.Interface.Get(ctx, key, options, into); err != nil {
 		return err
 	}
+	conceal(into)
 	obj, err := meta.Accessor(into)
 	if err != nil || !initialization.IsPending(obj) {
 		return err

@@ -29,6 +29,8 @@ type attempt struct {
 	waiter  *tracker.Waiter
 	// write has the decision on this very form of the object.
 	write *inflight.Write
+	// change is set for a live object that checks may concern.
+	change *change
 }
 
 func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
@@ -41,6 +43,8 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 	}, cached)
 
 	switch w := last.write; {
+	case errors.Is(err, errStaged):
+		return f.stage(ctx, key, last.change)
 	case err != nil:
 		if w != nil && w.Denial != nil {
 			f.recordDenial(ctx, key, w)
@@ -48,12 +52,18 @@ func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime
 	case last.creates:
 		f.created(ctx, last.waiter, out)
 	default:
-		if w != nil {
+		conceal(out)
+		obj, err := meta.Accessor(out)
+		if err != nil {
+			return nil
+		}
+		if c := last.change; c != nil && c.decision != nil {
+			f.gate.Tracker.Decided(ctx, f.backend, obj, c.stored, c.decision)
+		} else if w != nil && w.Stored.Pending() {
 			record.Stored(ctx, f.backend.Resource, w.Stored.State, w.Decision)
+			f.gate.Tracker.Decided(ctx, f.backend, obj, w.Stored, w.Decision)
 		}
-		if obj, err := meta.Accessor(out); err == nil {
-			f.notify(obj)
-		}
+		f.notify(obj)
 	}
 	return err
 }
@@ -69,6 +79,9 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 	// A deletion edits the existing object in place, so read it first.
 	stored, uid := rules.MarksOf(old), old.GetUID()
 	a.creates = old.GetResourceVersion() == ""
+	if r.SetAttempt(inflight.Attempt{}); !a.creates && !stored.HasLabel {
+		a.change, stored = f.beginChange(r, existing, old, stored), stored.Visible()
+	}
 	object, ttl, err := tryUpdate(existing, response)
 	if w := r.Write(f.backend.Resource); w != nil && !a.creates && w.UID == uid && w.Stored.Marks == stored {
 		a.write = w
@@ -106,6 +119,9 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 			err = f.checkSubresource(ctx, info, old)
 		}
 	}
+	if err == nil && a.change != nil {
+		err = f.decideChange(ctx, a.change, object, obj)
+	}
 	return object, ttl, err
 }
 
@@ -131,9 +147,12 @@ func (f *filtered) recordDenial(ctx context.Context, key string, w *inflight.Wri
 func (f *filtered) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
 	validate storage.ValidateObjectFunc, cached runtime.Object, options storage.DeleteOptions,
 ) error {
-	if err := f.Interface.Delete(ctx, key, out, preconditions, validate, cached, options); err != nil {
+	if err := f.Interface.Delete(ctx, key, out, preconditions, func(ctx context.Context, object runtime.Object) error {
+		return validate(ctx, concealed(object))
+	}, cached, options); err != nil {
 		return err
 	}
+	conceal(out)
 	if obj, err := meta.Accessor(out); err == nil {
 		if state := rules.Read(obj).State; state != nil {
 			record.Removed(f.backend.Resource, state, f.gate.Tracker.Clock.Since(state.Started).Seconds())

@@ -31,7 +31,7 @@ const (
 // a watch of only the pending objects would report a reveal as it does a deletion, and without the object.
 func (r *resource) follow(ctx context.Context, b *Backend) {
 	rewrite := sync.OnceFunc(func() {
-		if !b.converts() {
+		if !b.converts {
 			go r.rewriteAll(ctx, b, r.keys())
 		}
 	})
@@ -115,7 +115,7 @@ func (r *resource) list(ctx context.Context, b *Backend, source storage.Interfac
 	pending, err := labels.Parse(initialization.Label)
 	utilruntime.Must(err)
 	options := storage.ListOptions{ResourceVersion: "0", Recursive: true, Predicate: storage.SelectionPredicate{
-		Label: pending, Field: fields.Everything(), GetAttrs: storage.DefaultClusterScopedAttr, Limit: pageSize,
+		Label: orStaged{pending}, Field: fields.Everything(), GetAttrs: storage.DefaultClusterScopedAttr, Limit: pageSize,
 	}}
 	seen := map[types.UID]struct{}{}
 	for {
@@ -149,8 +149,18 @@ func (r *resource) list(ctx context.Context, b *Backend, source storage.Interfac
 		for _, w := range r.relisted(revision, seen) {
 			err = errors.Join(err, w.recheck(ctx, b))
 		}
+		for _, f := range r.allFollowers() {
+			err = errors.Join(err, f.recheck(ctx, b))
+		}
 		return page.GetResourceVersion(), err
 	}
+}
+
+// orStaged also selects the objects that have a staged change, so that one list at one revision has both kinds.
+type orStaged struct{ labels.Selector }
+
+func (s orStaged) Matches(l labels.Labels) bool {
+	return s.Selector.Matches(l) || l.Has(initialization.Staged)
 }
 
 // watch returns the revision to go on from, or an error if only a list can tell what happened.

@@ -76,8 +76,11 @@ func (p *Places) Taken() int {
 // Lost is closed when the place has gone to another user.
 func (p *Place) Lost() <-chan struct{} { return p.lost }
 
-// Release frees the place, unless it is lost or free already.
+// Release frees the place, unless it is nil, lost or free already.
 func (p *Place) Release() {
+	if p == nil {
+		return
+	}
 	p.places.mu.Lock()
 	defer p.places.mu.Unlock()
 	p.free()

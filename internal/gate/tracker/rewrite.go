@@ -2,7 +2,6 @@ package tracker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -56,19 +55,4 @@ func (b *Backend) rewrite(ctx context.Context, key string) error {
 		return nil
 	}
 	return err
-}
-
-// converts reports whether the backend is for a version of a custom resource other than the stored one.
-// Its reads and writes may then need a webhook, and they drop the fields that its version lacks.
-func (b *Backend) converts() bool {
-	custom, ok := b.New().(runtime.Unstructured)
-	if !ok {
-		return false
-	}
-	// Only the codec knows the stored version, and only its identifier tells.
-	var codec struct {
-		Version string `json:"encodeGV"`
-	}
-	return json.Unmarshal([]byte(b.Codec.Identifier()), &codec) == nil && codec.Version != "" &&
-		codec.Version != custom.GetObjectKind().GroupVersionKind().GroupVersion().String()
 }

@@ -1,5 +1,5 @@
-// Package tracker knows every pending object. It follows each stored resource with one watch,
-// wakes the creates that are held for an object, and queues an object when one of its chores is due.
+// Package tracker knows every pending object and staged change. It follows each stored resource with one watch,
+// wakes the requests that are held for an object, and queues an object when one of its chores is due.
 package tracker
 
 import (
@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
+
+	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
 // A Backend is one store's unfiltered storage. A custom resource has one for
@@ -26,11 +29,17 @@ type Backend struct {
 	Storage  storage.Interface
 	Detour   *Detour
 	// Codec translates between the backend's objects and the stored form, which a resource's backends share.
-	Codec   runtime.Codec
-	Prefix  string
-	Key     func(runtime.Object) (string, error)
-	New     func() runtime.Object
-	NewList func() runtime.Object
+	// Plain is the same, but its errors do not call for the detour.
+	Codec, Plain runtime.Codec
+	Prefix       string
+	Key          func(runtime.Object) (string, error)
+	New          func() runtime.Object
+	NewList      func() runtime.Object
+
+	custom, converts bool
+	kindOnce         sync.Once
+	kind             schema.GroupVersionKind
+	fields           sync.Map // of Has
 }
 
 // A Ref names one object, and not a later one of the same name.
@@ -53,7 +62,11 @@ type Tracker struct {
 	Due workqueue.TypedInterface[Ref]
 
 	Clock clock.WithDelayedExecution
-	// Places bounds the held creates.
+	// Observed hears of each form of an object that waits or has just stopped waiting, and Decided of each decision that is stored.
+	// They are set before a backend is added.
+	Observed func(Ref, []rules.Turn)
+	Decided  func(ctx context.Context, b *Backend, obj metav1.Object, before rules.Object, decision rules.Decision)
+	// Places bounds the held requests.
 	Places *Places
 	// retries maps the UID of an object to the digest of its create.
 	retries *cache.Expiring
@@ -67,6 +80,8 @@ type Tracker struct {
 // New returns a tracker that holds at most maxHeld creates.
 func New(maxHeld int, clock clock.WithDelayedExecution) *Tracker {
 	t := &Tracker{Due: workqueue.NewTyped[Ref](), Clock: clock, retries: cache.NewExpiringWithClock(clock), Places: NewPlaces(maxHeld)}
+	t.Observed = func(Ref, []rules.Turn) {}
+	t.Decided = func(context.Context, *Backend, metav1.Object, rules.Object, rules.Decision) {}
 	t.resources.Store(&map[schema.GroupResource]*resource{})
 	return t
 }
@@ -82,14 +97,18 @@ func (t *Tracker) OnClose(f func(schema.GroupResource)) {
 func (t *Tracker) Add(b *Backend) (remove func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	_, b.custom = b.New().(runtime.Unstructured)
+	b.converts = converts(b)
 	r := t.resource(b.Resource)
 	if r == nil {
-		r = &resource{name: b.Resource, tracker: t, entries: map[types.UID]*entry{}, waiters: map[types.UID]*Waiter{}}
+		r = &resource{name: b.Resource, tracker: t, entries: map[types.UID]*entry{}, waiters: map[types.UID]*Waiter{}, followers: map[types.UID][]*Follower{}}
+		r.all.Store(new([]*Backend))
 		resources := maps.Clone(*t.resources.Load())
 		resources[b.Resource] = r
 		t.resources.Store(&resources)
 	}
 	r.backends = append(r.backends, b)
+	r.all.Store(new(slices.Clone(r.backends)))
 	r.choose()
 	return sync.OnceFunc(func() { t.remove(r, b) })
 }
@@ -98,6 +117,7 @@ func (t *Tracker) remove(r *resource, b *Backend) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.backends = slices.DeleteFunc(r.backends, func(other *Backend) bool { return other == b })
+	r.all.Store(new(slices.Clone(r.backends)))
 	if len(r.backends) > 0 {
 		r.choose()
 		return
@@ -114,7 +134,7 @@ func (t *Tracker) remove(r *resource, b *Backend) {
 func (r *resource) choose() {
 	best := r.backends[0]
 	for _, b := range r.backends {
-		if !b.converts() {
+		if !b.converts {
 			best = b
 		}
 	}
@@ -186,17 +206,27 @@ func backoff(retries int) time.Duration {
 	return min(20*time.Millisecond<<min(retries, 10), 5*time.Second)
 }
 
-// Visit calls f for each pending object, with the initializer that it waits for
-// and when it was created. The initializer is empty if the state is unreadable.
-func (t *Tracker) Visit(f func(resource schema.GroupResource, initializer string, created time.Time)) {
+// Waiting describes a pending object or a staged change.
+type Waiting struct {
+	Resource schema.GroupResource
+	Pending  bool
+	// Head is the initializer whose turn it is. It is empty if the state is unreadable.
+	Head string
+	// Labels is [rules.Marks.Waits].
+	Labels string
+	Since  time.Time
+}
+
+// Visit calls f for everything that waits.
+func (t *Tracker) Visit(f func(Waiting)) {
 	for name, r := range *t.resources.Load() {
 		r.mu.Lock()
 		for _, e := range r.entries {
-			f(name, e.head.Value(), time.Unix(e.created, 0))
+			f(Waiting{name, e.pending, e.head.Value(), e.waits.Value(), time.Unix(e.since, 0)})
 		}
 		r.mu.Unlock()
 	}
 }
 
-// Held returns how many creates are held.
+// Held returns how many requests are held.
 func (t *Tracker) Held() int { return t.Places.Taken() }

@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -40,7 +41,7 @@ type Outcome struct {
 	Failed *initialization.State
 	// Deleted is set if the object is gone, or is going.
 	Deleted bool
-	// Skipped names the steps that timed out under Ignore.
+	// Skipped names, for people, the initializers and checks that timed out under Ignore.
 	Skipped []string
 	// Warnings are from the reveal check, if this replica ran it.
 	Warnings []string
@@ -192,11 +193,16 @@ func (w *Waiter) end() {
 func skipped(state *initialization.State) (names []string) {
 	for _, step := range state.Done {
 		if step.Skipped {
-			names = append(names, step.Name)
+			names = append(names, fmt.Sprintf("initializer %q", step.Name))
 		}
 	}
 	if state.Expired && state.Result == nil {
-		names = append(names, state.Head())
+		names = append(names, fmt.Sprintf("initializer %q", state.Head()))
+	}
+	for _, check := range state.Checks {
+		if check.Verdict == initialization.VerdictSkipped {
+			names = append(names, fmt.Sprintf("check %q", check.Name))
+		}
 	}
 	return names
 }

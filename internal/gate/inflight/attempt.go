@@ -1,0 +1,49 @@
+package inflight
+
+import "k8s.io/apiserver/pkg/admission"
+
+// An Attempt is what storage and admission tell each other during one try at a write to a live object.
+type Attempt struct {
+	// MayStage is set if storage has yet to decide whether the write takes effect.
+	MayStage bool
+	// Since is the resourceVersion after which only the object's marks have changed.
+	Since string
+	// Quota is the call that admission has put off because of MayStage.
+	Quota func(dryRun bool) error
+}
+
+// Charge makes the call of quota, if it was put off.
+func (a Attempt) Charge(dryRun bool) error {
+	if a.Quota == nil {
+		return nil
+	}
+	return a.Quota(dryRun)
+}
+
+// Attempt returns the request's current one.
+func (r *Request) Attempt() Attempt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.attempt
+}
+
+// SetAttempt replaces it.
+func (r *Request) SetAttempt(a Attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.attempt = a
+}
+
+// Objects returns what converts the request's objects, or nil if admission has not seen it.
+func (r *Request) Objects() admission.ObjectInterfaces {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.objects
+}
+
+// SetObjects keeps that for storage.
+func (r *Request) SetObjects(o admission.ObjectInterfaces) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.objects = o
+}

@@ -1,0 +1,234 @@
+// Package push calls the answerers that do not call the server: webhooks, and checks that are compiled in.
+// Every replica runs a pusher. A lease in the step lets one of them call, and another take over if that one dies.
+package push
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/klog/v2"
+
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
+	"github.com/vestibule/vestibule/internal/configuration"
+	"github.com/vestibule/vestibule/internal/gate/review"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/gate/selfcall"
+	"github.com/vestibule/vestibule/internal/gate/tracker"
+)
+
+// maxCalls is how many calls one replica makes at once for one step.
+const maxCalls = 256
+
+// A Func answers one review. An error is shown as the step's message, and the call is made again.
+type Func func(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error)
+
+// A Check is compiled into the server. It gets objects in its resource's version.
+type Check struct {
+	Name     string
+	Resource schema.GroupVersionResource
+	Answer   Func
+}
+
+// A Pusher belongs to one replica.
+type Pusher struct {
+	reviews       *review.Service
+	configuration *configuration.Store
+	compiledIn    []Check
+	clients       webhook.ClientManager
+	replica       string
+
+	// ctx ends when the server stops. started is closed when it can serve the pusher's requests.
+	ctx     context.Context //nolint:containedctx // calls begin in a watch that is older than Run
+	stop    context.CancelFunc
+	started chan struct{}
+
+	mu    sync.Mutex
+	calls map[tracker.Ref]map[types.UID]context.CancelFunc
+	slots map[step]*semaphore.Weighted
+}
+
+type step struct {
+	name, webhook string
+}
+
+// New returns a pusher that makes no call before [Pusher.Run].
+func New(reviews *review.Service, store *configuration.Store, compiledIn []Check) (*Pusher, error) {
+	p := &Pusher{
+		reviews: reviews, configuration: store, compiledIn: compiledIn, replica: rand.Text()[:12], started: make(chan struct{}),
+		calls: map[tracker.Ref]map[types.UID]context.CancelFunc{}, slots: map[step]*semaphore.Weighted{},
+	}
+	var err error
+	if p.clients, err = newClients(); err != nil {
+		return nil, err
+	}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Run lets calls be made until ctx ends.
+func (p *Pusher) Run(ctx context.Context) {
+	close(p.started)
+	context.AfterFunc(ctx, p.stop)
+}
+
+// Observe starts the calls that an object's turns need, and ends any others that are being made for it. It does not block.
+func (p *Pusher) Observe(ref tracker.Ref, turns []rules.Turn) {
+	turns = slices.DeleteFunc(turns, func(turn rules.Turn) bool { return !turn.Pushed() })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for uid, cancel := range p.calls[ref] {
+		if !slices.ContainsFunc(turns, func(turn rules.Turn) bool { return turn.UID == uid }) {
+			cancel()
+		}
+	}
+	for _, turn := range turns {
+		if p.calls[ref][turn.UID] != nil {
+			continue
+		}
+		if p.calls[ref] == nil {
+			p.calls[ref] = map[types.UID]context.CancelFunc{}
+		}
+		key := step{turn.Name, turn.Webhook}
+		if p.slots[key] == nil {
+			p.slots[key] = semaphore.NewWeighted(maxCalls)
+		}
+		ctx, cancel := context.WithDeadline(p.ctx, turn.Deadline)
+		p.calls[ref][turn.UID] = cancel
+		go p.persist(ctx, ref, turn, p.slots[key])
+	}
+}
+
+// persist calls until the turn is over.
+func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, turn rules.Turn, slots *semaphore.Weighted) {
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.calls[ref][turn.UID]()
+		if delete(p.calls[ref], turn.UID); len(p.calls[ref]) == 0 {
+			delete(p.calls, ref)
+		}
+	}()
+	select {
+	case <-ctx.Done():
+	case <-p.started:
+	}
+	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: 15 * time.Second}.DelayFunc()
+	for slots.Acquire(ctx, 1) == nil {
+		taken, err := p.try(ctx, ref, turn)
+		slots.Release(1)
+		pause := taken.Sub(p.reviews.Tracker.Clock.Now())
+		switch {
+		case errors.Is(err, rules.ErrStale) || err == nil && taken.IsZero():
+			return
+		case err != nil && ctx.Err() == nil:
+			klog.FromContext(ctx).V(2).Info("A step has no answer yet", "step", turn.Name, "resource", ref.Resource, "key", plaintext.Line(ref.Key), "reason", plaintext.Line(err.Error()))
+			pause = backoff()
+		}
+		select {
+		case <-ctx.Done():
+		case <-p.reviews.Tracker.Clock.After(pause):
+		}
+	}
+}
+
+// try makes one call, and stores its answer. If another replica is making it, try returns when that one's lease ends.
+func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (taken time.Time, err error) {
+	answer, version, err := p.answerer(ref.Resource, turn)
+	if err != nil { // Another replica may have it, so this one takes no lease.
+		_, _ = p.claim(ctx, ref, turn, err.Error())
+		return taken, err
+	}
+	subject, err := p.claim(ctx, ref, turn, "")
+	if err != nil {
+		return taken, err
+	}
+	if turn, err = subject.Stored.Turn(turn.Name); err != nil {
+		return taken, rules.ErrStale
+	}
+	if turn.Caller.Replica != p.replica {
+		return turn.Caller.Until, nil
+	}
+
+	calling, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go p.renew(calling, cancel, ref, turn)
+	version = cmp.Or(version, subject.Version())
+	sent, err := p.reviews.Request(subject, turn, version)
+	var response *admissionv1.AdmissionResponse
+	if err == nil {
+		response, err = answer(calling, sent.Request)
+	}
+	if err == nil {
+		// The answer's own write ends ctx, and must not be cut short by that.
+		storing, cancel := context.WithTimeout(p.ctx, time.Minute)
+		defer cancel()
+		err = p.reviews.Answer(storing, subject, turn, review.Answer{Writer: rules.Writer{User: selfcall.Self, Role: rules.CompiledIn}, AdmissionResponse: response, Version: version})
+		if err != nil && !errors.Is(err, rules.ErrStale) {
+			err = fmt.Errorf("its answer is refused: %w", err)
+		}
+	}
+	if err != nil && calling.Err() == nil {
+		_, _ = p.claim(ctx, ref, turn, err.Error()) // The next try finds out if the turn is over.
+	}
+	return taken, err
+}
+
+// renew keeps the lease while a call lasts, and ends the call if its turn is over.
+func (p *Pusher) renew(ctx context.Context, endCall context.CancelFunc, ref tracker.Ref, turn rules.Turn) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.reviews.Tracker.Clock.After(rules.LeaseTime / 4):
+		}
+		if _, err := p.claim(ctx, ref, turn, ""); errors.Is(err, rules.ErrStale) {
+			endCall()
+		}
+	}
+}
+
+func (p *Pusher) claim(ctx context.Context, ref tracker.Ref, turn rules.Turn, trouble string) (*review.Subject, error) {
+	b := p.reviews.Tracker.Backend(ref.Resource)
+	if b == nil {
+		return nil, fmt.Errorf("the storage of %s is closed", ref.Resource)
+	}
+	_, object, err := p.reviews.Tracker.Decide(ctx, b, ref, rules.Claim{Turn: turn, Replica: p.replica, Trouble: trouble})
+	if err != nil {
+		return nil, err
+	}
+	obj, err := meta.Accessor(object)
+	if err != nil || obj.GetUID() != ref.UID {
+		return nil, rules.ErrStale
+	}
+	return &review.Subject{Ref: ref, Backend: b, Object: object, Meta: obj, Stored: rules.Read(obj)}, nil
+}
+
+// answerer returns what to call for a turn, and the version in which it wants objects, or "" for the request's.
+func (p *Pusher) answerer(resource schema.GroupResource, turn rules.Turn) (Func, string, error) {
+	if turn.Webhook != "" {
+		config, version := p.configuration.Webhook(resource, turn.Step, turn.IsCheck)
+		if config == nil {
+			return nil, "", errors.New("its webhook is not configured")
+		}
+		return p.webhook(turn.Name, config), version, nil
+	}
+	for _, check := range p.compiledIn {
+		if check.Name == turn.Name && check.Resource.GroupResource() == resource {
+			return check.Answer, check.Resource.Version, nil
+		}
+	}
+	return nil, "", errors.New("it has no webhook or subjects, and is not compiled into the server")
+}

@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vestibule/vestibule/initialization"
+)
+
+// A Happening is a kind of thing that people may later ask about.
+type Happening string
+
+// These are the reasons of Events.
+const (
+	WasStaged  Happening = "Staged"
+	Approved   Happening = "Approved"
+	Rejected   Happening = "Rejected"
+	TimedOut   Happening = "TimedOut"
+	Skipped    Happening = "Skipped"
+	Overridden Happening = "Overridden"
+	Bypassed   Happening = "Bypassed"
+	WasDenied  Happening = "Denied"
+	Withdrawn  Happening = "Withdrawn"
+	Superseded Happening = "Superseded"
+	Expired    Happening = "Expired"
+	Applied    Happening = "Applied"
+)
+
+// News is one thing that a decision makes happen.
+type News struct {
+	What Happening
+	// OfCheck is set if it concerns a check or a staged change, and not an initializer.
+	OfCheck bool
+	// Check is set if it has ended one.
+	Check   *initialization.Check
+	Message string
+}
+
+// NewsOf returns what a decision about an object makes happen. The actor is the user whose request it is.
+func NewsOf(o Object, d Decision, actor string) []News {
+	switch d := d.(type) {
+	case Bypass:
+		return []News{{What: Bypassed, Message: fmt.Sprintf("user %q left out initializers: %s", actor, d.Why)}}
+	case Hold:
+		if len(d.LeftOut) > 0 {
+			return NewsOf(o, Bypass{Why: strings.Join(d.LeftOut, ",")}, actor)
+		}
+		return nil
+	case Commit:
+		return []News{{What: Applied, OfCheck: true, Message: fmt.Sprintf("the change by user %q took effect, sent by user %q", o.Staged.Requester, actor)}}
+	}
+	if next := d.After(); o.State != nil && next.State != nil {
+		return newsOfCreate(o.State, next.State, actor)
+	} else if next.Marks.Staged != o.Marks.Staged {
+		var change *initialization.Change
+		if json.Unmarshal([]byte(next.Marks.Staged), &change) == nil && change != nil {
+			return newsOfChange(o.Change, change)
+		}
+	}
+	return nil
+}
+
+func newsOfCreate(old, next *initialization.State, actor string) []News {
+	news := newsOfChecks(old.Checks, next.Checks)
+	for i, done := range next.Done[len(old.Done):] {
+		if done.Skipped {
+			news = append(news, News{What: Skipped, Message: fmt.Sprintf("initializer %q timed out and was skipped, as its failurePolicy is Ignore", done.Name)})
+		} else if len(old.Pending[i].Subjects) > 0 { // Any other step is routine.
+			news = append(news, News{What: Approved, Message: fmt.Sprintf("user %q finished initializer %q", actor, done.Name)})
+		}
+	}
+	if old.Result != nil || next.Result == nil {
+		return news
+	}
+	if what, ok := map[metav1.CauseType]Happening{
+		initialization.CauseRejected: Rejected, initialization.CauseTimedOut: TimedOut,
+		initialization.CauseDenied: WasDenied, initialization.CauseWithdrawn: Withdrawn,
+	}[Cause(next)]; ok {
+		news = append(news, News{What: what, Message: next.Result.Message})
+	}
+	return news
+}
+
+func newsOfChange(old, next *initialization.Change) (news []News) {
+	tell := func(what Happening, change *initialization.Change, text string) {
+		news = append(news, News{What: what, OfCheck: true, Message: fmt.Sprintf("the change by user %q %s", change.Requester, text)})
+	}
+	if old == nil || old.ID != next.ID {
+		if old != nil && !old.Ended() {
+			tell(Superseded, old, "is replaced by another")
+		}
+		tell(WasStaged, next, "waits for "+Awaited(next.Checks))
+		return news
+	}
+	news = newsOfChecks(old.Checks, next.Checks)
+	switch {
+	case old.Outcome == next.Outcome:
+	case next.Outcome == initialization.OutcomeWithdrawn:
+		tell(Withdrawn, next, "is withdrawn: "+next.Message)
+	case next.Outcome == initialization.OutcomeExpired:
+		tell(Expired, next, "has expired: "+next.Message)
+	}
+	return news
+}
+
+func newsOfChecks(old, next []initialization.Check) (news []News) {
+	for _, c := range next {
+		i := indexOfCheck(old, c.Name)
+		if i < 0 || c.Verdict == old[i].Verdict && len(c.By) == len(old[i].By) || isOpen(c) && len(c.By) == 0 {
+			continue
+		}
+		n := News{What: Approved, OfCheck: true, Message: fmt.Sprintf("check %q passed%s", c.Name, byWhom(c))}
+		switch c.Verdict {
+		case "":
+			n.Message = fmt.Sprintf("check %q has %d of %d approvals%s", c.Name, len(c.By), c.Approvals, byWhom(c))
+		case initialization.VerdictOverridden:
+			n.What, n.Message = Overridden, fmt.Sprintf("check %q is overridden%s", c.Name, byWhom(c))
+		case initialization.VerdictSkipped:
+			n.What, n.Message = Skipped, fmt.Sprintf("check %q timed out and was skipped, as its failurePolicy is Ignore", c.Name)
+		case initialization.VerdictRejected:
+			n.What, n.Message = Rejected, fmt.Sprintf("check %q rejected it%s", c.Name, byWhom(c))
+		case initialization.VerdictTimedOut:
+			n.What, n.Message = TimedOut, fmt.Sprintf("check %q did not pass within %ds", c.Name, c.TimeoutSeconds)
+		}
+		if c.Message != "" {
+			n.Message += ": " + c.Message
+		}
+		if !isOpen(c) {
+			n.Check = &c
+		}
+		news = append(news, n)
+	}
+	return news
+}
