@@ -19,6 +19,9 @@ rules:
 - apiGroups: [sample.vestibule.dev]
   resources: [workloads]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads/scale]
+  verbs: [get, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,3 +33,6 @@ rules:
 - apiGroups: [sample.vestibule.dev]
   resources: [workloads]
   verbs: [get, list, watch]
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads/scale]
+  verbs: [get]

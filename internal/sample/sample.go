@@ -33,7 +33,7 @@ func API() standalone.API {
 	return standalone.API{
 		Scheme:         scheme,
 		StorageVersion: v1.SchemeGroupVersion,
-		OpenAPI:        openapi.GetOpenAPIDefinitions,
+		OpenAPI:        openapi.Definitions,
 		NewStorage: func(getter generic.RESTOptionsGetter) (map[string]map[string]rest.Storage, error) {
 			resources, err := registry.New(scheme, getter)
 			return map[string]map[string]rest.Storage{"v1": resources, "v1beta1": resources}, err

@@ -13,7 +13,7 @@ import (
 	"github.com/vestibule/vestibule/internal/server/apigroup"
 )
 
-// New returns the storage of workloads and of their status, by path.
+// New returns the storage of workloads and of their subresources, by path.
 func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[string]rest.Storage, error) {
 	workloads := workloadStrategy{typer, names.SimpleNameGenerator}
 	initializable := strategy.Wrap(workloads) // An initializer may set spec.class.
@@ -34,6 +34,7 @@ func New(typer runtime.ObjectTyper, getter generic.RESTOptionsGetter) (map[strin
 	}
 	return map[string]rest.Storage{
 		"workloads":        inAll{store},
+		"workloads/scale":  scaleStorage{store},
 		"workloads/status": apigroup.Subresource(store, statusStrategy{workloads}),
 	}, nil
 }
