@@ -123,17 +123,49 @@ func firstCommon(a, b rules.Paths) string {
 	return ""
 }
 
-// Overlay gives onto the values that from has at the paths.
-func Overlay(paths rules.Paths, from, onto map[string]any) {
+// Rebase makes of a live object what a staged change would, given the object as that left it. Both are in the change's version.
+// Every guarded field has the value for which the checks were opened, so that no reviewer passes one thing and sees another.
+func Rebase(c rules.Content, staged, live *unstructured.Unstructured) {
+	paths := rules.Paths{}
+	maps.Copy(paths, c.Paths)
+	if c.Unguarded {
+		for _, d := range []document{staged.Object, live.Object} {
+			for name := range d {
+				if isContent(name) {
+					paths[name] = nil
+				}
+			}
+		}
+	}
+	overlay(paths, staged.Object, live.Object)
+	live.SetGeneration(max(staged.GetGeneration(), live.GetGeneration()))
+}
+
+// include adds a field to a set.
+func include(paths rules.Paths, path []string) {
+	below, found := paths[path[0]]
+	switch {
+	case len(path) == 1:
+		paths[path[0]] = nil
+	case !found:
+		paths[path[0]] = rules.Paths{}
+		include(paths[path[0]], path[1:])
+	case len(below) > 0:
+		include(below, path[1:])
+	}
+}
+
+// overlay gives onto the values that from has at the paths.
+func overlay(paths rules.Paths, from, onto document) {
 	for name, below := range paths {
 		v, found := from[name]
 		source, isMap := v.(document)
 		target, hasMap := onto[name].(document)
 		switch {
+		case len(below) > 0 && hasMap && (isMap || !found):
+			overlay(below, source, target)
 		case !found:
 			delete(onto, name)
-		case len(below) > 0 && isMap && hasMap:
-			Overlay(below, source, target)
 		default:
 			onto[name] = v
 		}

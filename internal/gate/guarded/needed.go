@@ -56,6 +56,7 @@ type Need struct {
 
 	write      Write
 	configured []configuration.Check
+	unguarded  bool
 	// before is nil for a create. after is as it was written, until settle makes it as it would be stored.
 	before, after *form
 }
@@ -211,6 +212,7 @@ func (n *Need) consider(ctx context.Context, c configuration.Check, same bool, m
 	case broken != nil:
 		return broken
 	}
+	n.unguarded = n.unguarded || !content.Matches[0]
 	text, err := json.Marshal(content)
 	if err != nil {
 		return err
@@ -253,7 +255,15 @@ func (n *Need) Content(subresource string) (rules.Content, error) {
 		return rules.Content{}, err
 	}
 	after, err := n.after.document(version)
-	return rules.Content{Version: version, Subresource: subresource, Object: n.after.stored, Paths: diff(before, after)}, err
+	content := rules.Content{Version: version, Subresource: subresource, Object: n.after.stored, Paths: diff(before, after), Unguarded: n.unguarded}
+	for _, c := range n.configured {
+		for _, path := range c.Fields {
+			if n.unguarded && !isContent(path[0]) {
+				include(content.Paths, path)
+			}
+		}
+	}
+	return content, err
 }
 
 // Varies returns a guarded field that the update changes, and to another value than the staged change does. It returns "" if there is none.

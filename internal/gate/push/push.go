@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/klog/v2"
@@ -146,6 +147,13 @@ func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, turn rules.Turn, 
 
 // try makes one call, and stores its answer. If another replica is making it, try returns when that one's lease ends.
 func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (taken time.Time, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // A compiled-in check's panic must not end the process.
+			err = fmt.Errorf("it panicked: %v", cause)
+			utilruntime.HandleErrorWithContext(ctx, nil, "A step panicked", "step", turn.Name, "panic", plaintext.Line(fmt.Sprint(cause)))
+			_, _ = p.claim(ctx, ref, turn, err.Error())
+		}
+	}()
 	answer, version, err := p.answerer(ref.Resource, turn)
 	if err != nil { // Another replica may have it, so this one takes no lease.
 		_, _ = p.claim(ctx, ref, turn, err.Error())

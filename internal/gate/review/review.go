@@ -137,8 +137,7 @@ func (s *Service) renderChange(subject *Subject, live *unstructured.Unstructured
 	changed := staged
 	if version == content.Version {
 		changed = live.DeepCopy()
-		guarded.Overlay(content.Paths, staged.Object, changed.Object)
-		changed.SetGeneration(max(staged.GetGeneration(), live.GetGeneration()))
+		guarded.Rebase(content, staged, changed)
 	}
 	changed.SetResourceVersion(live.GetResourceVersion())
 	changed.SetManagedFields(live.GetManagedFields())

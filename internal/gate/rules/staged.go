@@ -34,6 +34,8 @@ type Content struct {
 	// Object is in its stored form, and Paths are the fields in which it differed from the live one, in Version.
 	Object []byte `json:"object"`
 	Paths  Paths  `json:"paths,omitempty"`
+	// Unguarded is set if a check does not match the live object, whose guarded fields can then change while this waits.
+	Unguarded bool `json:"unguarded,omitempty"`
 }
 
 // Paths is a set of fields, as a tree. A name without children stands for its whole value.

@@ -1,12 +1,12 @@
 package rules
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -104,7 +104,7 @@ func (o Object) editCheck(name string, uid types.UID, now time.Time, edit func(*
 		return nil, err
 	}
 	switch {
-	case equality.Semantic.DeepEqual(checks, o.checks()):
+	case reflect.DeepEqual(checks, o.checks()):
 		return Leave{Next: o.same()}, nil
 	case o.State != nil:
 		return o.moveTo(withChecks(o.State, checks, now))
@@ -203,7 +203,7 @@ func (c Claim) decide(o Object, now time.Time) (Decision, error) {
 	}
 	next := *o.State
 	next.Pending = slices.Clone(next.Pending)
-	if edit(&next.Pending[0], &next.Message); equality.Semantic.DeepEqual(&next, o.State) {
+	if edit(&next.Pending[0], &next.Message); reflect.DeepEqual(&next, o.State) {
 		return Leave{Next: o.same()}, nil
 	}
 	return o.moveTo(&next)

@@ -84,7 +84,7 @@ func (t *Tracker) Has(resource schema.GroupResource, version string, path []stri
 // A field exists if each of its parents takes a map, and a value for it is either kept or refused.
 func (b *Backend) probe(version string, path []string) bool {
 	decode := func(path []string, value any) (runtime.Object, error) {
-		document := map[string]any{"apiVersion": schema.GroupVersion{Group: b.Resource.Group, Version: version}.String(), "kind": b.Kind().Kind}
+		document := map[string]any{"apiVersion": schema.GroupVersion{Group: b.Resource.Group, Version: version}.String(), "kind": b.Kind().Kind, "metadata": map[string]any{}}
 		if len(path) > 0 {
 			if err := unstructured.SetNestedField(document, value, path...); err != nil {
 				return nil, err

@@ -89,6 +89,9 @@ func (hookPlugin) Validate(ctx context.Context, a admission.Attributes, _ admiss
 }
 
 func hookOf(a admission.Attributes) hook {
+	if a.GetResource().Resource == "events" { // The server writes them, at a time of its own.
+		return hook{}
+	}
 	value, _ := hooks.Load(a.GetNamespace())
 	h, _ := value.(hook)
 	return h

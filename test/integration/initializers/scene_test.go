@@ -94,6 +94,11 @@ func (s *scene) awaitPermission(c client, attributes string) {
 // configure adds a configuration for the scene's resource in its first version, and its namespace.
 func (s *scene) configure(name string, steps ...string) {
 	s.t.Helper()
+	s.admin.post(configurations, parse(s.t, fmt.Sprintf("{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: %s}, initializers: [%s]}",
+		name, s.entries(steps)))).want(http.StatusCreated)
+}
+
+func (s *scene) entries(steps []string) string {
 	group, version, found := strings.Cut(s.kind.apiVersion, "/")
 	if !found {
 		group, version = "", group
@@ -103,8 +108,7 @@ func (s *scene) configure(name string, steps ...string) {
 		entries[i] = fmt.Sprintf("{name: %s, rules: [{apiGroups: [%q], apiVersions: [%s], resources: [%s]}], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}}",
 			step, group, version, s.kind.resource, s.namespace)
 	}
-	s.admin.post(configurations, parse(s.t, fmt.Sprintf("{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: %s}, initializers: [%s]}",
-		name, strings.Join(entries, ", ")))).want(http.StatusCreated)
+	return strings.Join(entries, ", ")
 }
 
 func (s *scene) hook(h hook) { hooks.Store(s.namespace, h) }
