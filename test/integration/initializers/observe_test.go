@@ -70,6 +70,7 @@ func TestMetricsAndAudit(t *testing.T) {
 		"rejected: create by alice: gated=watched.example.com,slow.example.com",
 		"rejected: delete by system:apiserver: " + rejection,
 		"rejected: patch by ivy: " + rejection,
+		"rejected: patch by ivy: " + strings.Replace(rejection, "failed", "rejected", 1),
 		"revealed: create by alice: gated=watched.example.com,slow.example.com",
 		"revealed: create by alice: held=true",
 		"revealed: patch by system:apiserver: revealed=true",
