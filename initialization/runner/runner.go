@@ -51,8 +51,8 @@ func (r *Request) Progress(message string) {
 	}
 }
 
-// Reject returns the error with which a [Func] fails the object for good. The creator
-// gets reason: with its own code if it is an API error, and otherwise as a 403.
+// Reject returns the error with which a [Func] fails the object for good, or a [CheckFunc] refuses
+// the write. The sender gets reason: from an initializer with its own code if it is an API error, and otherwise as a 403.
 func Reject(reason error) error {
 	if reason == nil {
 		reason = errors.New("no reason was given")

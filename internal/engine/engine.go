@@ -1,4 +1,4 @@
-// Package engine runs initializers: it watches for their turns, calls them and writes their answers.
+// Package engine runs initializers and checks: it watches for their turns, calls them and writes their answers.
 // Package runner wraps it in typed functions.
 //
 // A controller watches one resource, and keeps a task for each object that waits for one of its
@@ -90,16 +90,25 @@ func Validate(specs []Spec) error {
 	return errors.Join(errs...)
 }
 
-func (s Spec) validate() error {
-	if err := initialization.CheckName(s.Name); err != nil {
+// validateStep checks what an initializer and a check have in common.
+func validateStep(name string, r schema.GroupVersionResource, hasFunction bool) error {
+	if err := initialization.CheckName(name); err != nil {
 		return err
 	}
-	switch r := s.Resource; {
+	switch {
 	case len(validation.IsDNS1123Label(r.Resource)) > 0 || len(validation.IsDNS1123Label(r.Version)) > 0 ||
 		r.Group != "" && len(validation.IsDNS1123Subdomain(r.Group)) > 0:
 		return fmt.Errorf(`its resource has group %q, version %q and name %q: give one version and a plural, lower-case name, such as "apps", "v1" and "deployments"`, r.Group, r.Version, r.Resource)
-	case s.Initialize == nil:
+	case !hasFunction:
 		return errors.New("it has no function")
+	}
+	return nil
+}
+
+func (s Spec) validate() error {
+	switch err := validateStep(s.Name, s.Resource, s.Initialize != nil); {
+	case err != nil:
+		return err
 	case s.Concurrency < 1:
 		return fmt.Errorf("its concurrency is %d: give at least 1", s.Concurrency)
 	case s.HandOver == nil:

@@ -68,6 +68,10 @@ func compileIn(o *options.AdmissionOptions) {
 		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"imposed": "true"}},
 		Subjects:       nobody,
 	})
+	o.AddCheck(runner.NewCheck(compiledInCheck, configMaps, judge))
+	o.ImposeCheck(runner.NewCheck(imposedCheck, configMaps, judge), v1alpha1.Check{
+		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"check": imposedCheck}},
+	})
 
 	resource := admit.Resource{Version: "v1", Names: []string{"configmaps"}}
 	o.Register("Scene", admit.Plugin(admit.Validate(resource, func(_ context.Context, _ *admit.Request, obj, old *corev1.ConfigMap) error {
