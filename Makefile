@@ -18,7 +18,7 @@ BASE ?= 3bbc910
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: ## Show two initializers at work on a temporary server
+demo: ## Show an initializer, a scan and an approval at work on a temporary server
 	@echo "Building the demo. The first build takes a few minutes."
 	@go run ./examples/demo
 

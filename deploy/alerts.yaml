@@ -5,7 +5,7 @@ groups:
   rules:
   - alert: VestibuleObjectWaitingLong
     # Past the default timeout and the finalizers' time. Leave out steps that wait for a person.
-    expr: max by (job, resource, initializer) (vestibule_oldest_pending_age_seconds{initializer!="unreadable"}) > 600
+    expr: max by (job, resource, initializer) (vestibule_oldest_pending_age_seconds{initializer!~"unreadable|checks.vestibule.dev"}) > 600
     for: 5m
     labels: {severity: warning}
     annotations:
@@ -15,13 +15,31 @@ groups:
     # The second half sees a first timeout, whose series starts at 1 and so shows no increase.
     expr: |
       sum by (job, resource, initializer) (
-        increase(vestibule_step_duration_seconds_count{outcome=~"timed_out|skipped"}[15m]) > 0
-        or vestibule_step_duration_seconds_count{outcome=~"timed_out|skipped"} unless vestibule_step_duration_seconds_count offset 15m
+        increase(vestibule_step_duration_seconds_count{outcome=~"timed_out|skipped",initializer!="checks.vestibule.dev"}[15m]) > 0
+        or vestibule_step_duration_seconds_count{outcome=~"timed_out|skipped",initializer!="checks.vestibule.dev"} unless vestibule_step_duration_seconds_count offset 15m
       )
     labels: {severity: critical}
     annotations:
       summary: "{{ $labels.initializer }} has missed a deadline, so new {{ $labels.resource }} fail or skip it."
       description: "Run: kubectl vestibule pending {{ $labels.resource }} -A"
+  - alert: VestibuleCheckWaitingLong
+    # Set the time to what your approvers promise.
+    expr: max by (job, resource, check) (vestibule_oldest_open_check_age_seconds) > 1200
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "A write to {{ $labels.resource }} has waited for {{ $labels.check }} for over 20 minutes."
+      description: "Run: kubectl vestibule pending {{ $labels.resource }} -A"
+  - alert: VestibuleCheckNotAnswered
+    expr: |
+      sum by (job, resource, check, verdict) (
+        increase(vestibule_check_duration_seconds_count{verdict=~"TimedOut|Skipped|Overridden"}[15m]) > 0
+        or vestibule_check_duration_seconds_count{verdict=~"TimedOut|Skipped|Overridden"} unless vestibule_check_duration_seconds_count offset 15m
+      )
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.check }} did not answer for a write to {{ $labels.resource }}, and its verdict is {{ $labels.verdict }}."
+      description: "Run: kubectl get events -A --field-selector reason={{ $labels.verdict }}"
   - alert: VestibuleStateUnreadable
     expr: max by (job, resource) (vestibule_pending_objects{initializer="unreadable"}) > 0
     for: 5m
@@ -44,9 +62,9 @@ groups:
       summary: "The initializer configuration from the {{ $labels.source }} is invalid or cannot be read."
       description: "The server's log says why."
   - alert: VestibuleRuleMatchesNothing
-    expr: max by (job, source) (vestibule_configuration_problems{reason="ResourceNotFound"}) > 0
+    expr: max by (job, source) (vestibule_configuration_problems{reason=~"ResourceNotFound|FieldNotFound"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: "A rule from the {{ $labels.source }} names a resource that the server does not store, and gates nothing."
+      summary: "A rule from the {{ $labels.source }} names a resource or a field that the server does not have."
       description: "The server's log names it."

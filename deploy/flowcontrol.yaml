@@ -45,7 +45,7 @@ spec:
       type: Queue
       queuing: {queues: 8, handSize: 4, queueLengthLimit: 500}
 ---
-# Initializers must never queue behind the requests that wait for them. Add those that run in other namespaces.
+# Initializers and checks must never queue behind the requests that wait for them. Add initializers that run in other namespaces.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -59,6 +59,10 @@ spec:
     - {kind: ServiceAccount, serviceAccount: {namespace: vestibule-system, name: "*"}}
     resourceRules:
     - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+  - subjects:
+    - {kind: Group, group: {name: "system:authenticated"}}
+    resourceRules:
+    - {verbs: ["*"], apiGroups: [sample.vestibule.dev], resources: [workloads/admissionreview], namespaces: ["*"]}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
@@ -73,7 +77,7 @@ spec:
       type: Queue
       queuing: {queues: 32, handSize: 4, queueLengthLimit: 500}
 ---
-# An apply or a PUT may create, and so be held. The host cannot tell them from updates, which nothing
+# An apply, a PUT or a PATCH may create or need a check, and so be held. The host cannot tell them from others, which nothing
 # else would bound, so they queue at a level of their own. Kubernetes' controllers match earlier schemas.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -87,7 +91,7 @@ spec:
   - subjects:
     - {kind: Group, group: {name: "system:authenticated"}}
     resourceRules:
-    - {verbs: [patch, update], apiGroups: [sample.vestibule.dev], resources: [workloads], namespaces: ["*"]}
+    - {verbs: [patch, update], apiGroups: [sample.vestibule.dev], resources: [workloads, workloads/scale], namespaces: ["*"]}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration

@@ -38,7 +38,11 @@ rules:
   - validatingadmissionpolicies
   - validatingadmissionpolicybindings
   verbs: [list, watch]
-# Initializers.
+# Events about approvals, rejections and timeouts.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+# Initializers and checks.
 - apiGroups: [vestibule.dev]
   resources: [initializerconfigurations]
   verbs: [list, watch]

@@ -28,6 +28,11 @@ In another terminal, in this directory:
   bin/kubectl-vestibule approve workload/web
   kubectl get workloads
 
+  # Make every change wait for a second person, make one, and be that person. The scale returns.
+  kubectl apply -f examples/quickstart/check.yaml
+  kubectl scale workload/web --replicas=3 &
+  bin/kubectl-vestibule approve workload/web --as=bob --as-group=sre
+
 TEXT
 }
 

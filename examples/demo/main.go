@@ -1,5 +1,5 @@
-// Command demo starts a standalone server in a temporary folder, creates two Workloads behind
-// two initializers, and prints what everyone sees. It fails if that is not what it should be.
+// Command demo starts a standalone server in a temporary folder, creates and edits a Workload behind
+// an initializer and two checks, and prints what everyone sees. It fails if that is not what it should be.
 package main
 
 import (
@@ -47,23 +47,29 @@ func run() (err error) {
 		return err
 	}
 	fmt.Printf(`
-Every new Workload now waits for two initializers:
-  1. %s adds a logging container.
-  2. %s scans the images, and refuses any from outside %s.
-Alice creates Workloads. The watcher is an ordinary client, like any controller.
-`, sidecarName, imagesName, trustedRegistry)
+Workloads now wait for an initializer and two checks:
+  %s adds a logging container to a new one.
+  %s scans the images, and refuses any from outside %s.
+  %s is Bob's approval.
+Alice writes Workloads. The watcher is an ordinary client, like any controller.
+`, sidecarName, scanName, trustedRegistry, approvalName)
 
 	log := &timeline{}
-	running.Go(func() {
-		err := runner.Run(ctx, server.Admin(),
-			runner.New(sidecarName, workloads, injectSidecar(log)),
-			runner.New(imagesName, workloads, checkImages(log)))
-		if err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			cancel()
-		}
+	start := func(run func() error) {
+		running.Go(func() {
+			if err := run(); err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				cancel()
+			}
+		})
+	}
+	start(func() error {
+		return runner.Run(ctx, server.Admin(), runner.New(sidecarName, workloads, injectSidecar(log)))
 	})
-	s, err := newStory(ctx, log, server.User(creator))
+	start(func() error {
+		return runner.RunChecks(ctx, server.User(scanner), runner.NewCheck(scanName, workloads, scanImages(log)))
+	})
+	s, err := newStory(ctx, log, server.User(creator), server.User(approver))
 	if err != nil {
 		return err
 	}
@@ -71,7 +77,7 @@ Alice creates Workloads. The watcher is an ordinary client, like any controller.
 		return err
 	}
 	fmt.Println(`
-The watcher saw "web" only when it was finished, and never saw "miner".
-Next: "make run" leaves a server up for kubectl, and docs/tutorial.md shows how to write an initializer.`)
+The watcher saw only images that the scan and Bob had passed.
+Next: "make run" leaves a server up for kubectl, and docs/tutorial.md builds one of your own.`)
 	return nil
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/gentype"
@@ -26,23 +29,30 @@ const (
 	pollInterval = 20 * time.Millisecond
 )
 
-var finishedContainers = []string{"app", "logs"}
-
-// story plays the creator and the watcher, and checks what they see.
+// story plays the author, the approver and the watcher, and checks what they see.
 type story struct {
-	log    *timeline
-	client *gentype.ClientWithList[*samplev1.Workload, *samplev1.WorkloadList]
-	events chan watch.Event
+	log      *timeline
+	client   *gentype.ClientWithList[*samplev1.Workload, *samplev1.WorkloadList]
+	approver *rest.RESTClient
+	// seen gets each new set of images that the watcher sees.
+	seen chan string
 }
 
-func newStory(ctx context.Context, log *timeline, config *rest.Config) (*story, error) {
+func restClientFor(config *rest.Config) (*rest.RESTClient, error) {
 	config.APIPath, config.GroupVersion = "/apis", &samplev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(sample.NewScheme()).WithoutConversion()
-	restClient, err := rest.RESTClientFor(config)
+	return rest.RESTClientFor(config)
+}
+
+func newStory(ctx context.Context, log *timeline, author, approver *rest.Config) (*story, error) {
+	restClient, err := restClientFor(author)
 	if err != nil {
 		return nil, err
 	}
-	s := &story{log: log, events: make(chan watch.Event, 16)}
+	s := &story{log: log, seen: make(chan string, 16)}
+	if s.approver, err = restClientFor(approver); err != nil {
+		return nil, err
+	}
 	s.client = gentype.NewClientWithList(workloads.Resource, restClient, metav1.ParameterCodec, metav1.NamespaceDefault,
 		func() *samplev1.Workload { return &samplev1.Workload{} }, func() *samplev1.WorkloadList { return &samplev1.WorkloadList{} })
 
@@ -57,11 +67,17 @@ func newStory(ctx context.Context, log *timeline, config *rest.Config) (*story, 
 		return nil, err
 	}
 	go func() {
-		defer close(s.events)
+		defer close(s.seen)
+		last := ""
 		for event := range stream.ResultChan() {
-			if w, ok := event.Object.(*samplev1.Workload); ok {
-				log.say(watcher, "sees %s %q, with containers %s", event.Type, w.Name, strings.Join(containers(w), " and "))
-				s.events <- event
+			w, ok := event.Object.(*samplev1.Workload)
+			if ok && event.Type == watch.Deleted {
+				log.say(watcher, "sees %q go", w.Name)
+				s.seen <- ""
+			} else if ok && images(w) != last {
+				last = images(w)
+				log.say(watcher, "sees %q with %s", w.Name, last)
+				s.seen <- last
 			}
 		}
 	}()
@@ -69,104 +85,71 @@ func newStory(ctx context.Context, log *timeline, config *rest.Config) (*story, 
 }
 
 func (s *story) tell(ctx context.Context) error {
-	s.log.scene("A Workload that passes")
-	if err := s.createGood(ctx); err != nil {
+	s.log.scene("A create waits for the initializer, the scan and an approval")
+	s.log.say(creator, `creates "web", and waits`)
+	w := &samplev1.Workload{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
+	w.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: trustedRegistry + "/web:1.0"}}
+	if err := s.approved(ctx, "web:1.0 and logs:2.1", func() (*samplev1.Workload, error) { return s.client.Create(ctx, w, metav1.CreateOptions{}) }); err != nil {
 		return err
 	}
-	s.log.scene("A Workload that is refused")
-	if err := s.createBad(ctx); err != nil {
+
+	s.log.scene("A later edit is held too")
+	if err := s.approved(ctx, "web:1.1 and logs:2.1", func() (*samplev1.Workload, error) { return s.setImage(ctx, trustedRegistry+"/web:1.1") }); err != nil {
 		return err
 	}
-	// Events come in order, so if this one is next, there was none for the refused Workload.
-	s.log.scene("Afterwards, all is as usual")
-	s.log.say(creator, `deletes "web"`)
+
+	s.log.scene("An edit that is refused")
+	_, err := s.setImage(ctx, "downloads.example.net/miner:6.6")
+	if !apierrors.IsForbidden(err) || !apierrors.HasStatusCause(err, initialization.CauseCheckRejected) {
+		return fmt.Errorf("the edit was not rejected; its error is %v", err) //nolint:errorlint // err may be nil
+	}
+	s.log.say(creator, "gets 403 Forbidden: %v", err)
+
+	// Events come in order, so if this one is next, the refused image was never live.
+	s.log.say(creator, `deletes "web", which needs no check`)
 	if err := s.client.Delete(ctx, "web", metav1.DeleteOptions{}); err != nil {
 		return err
 	}
-	return s.expectEvent(watch.Deleted)
+	return s.expectSeen("")
 }
 
-func (s *story) createGood(ctx context.Context) error {
-	lookCtx, stopLooking := context.WithCancel(ctx)
-	looked := make(chan error, 1)
-	go func() { looked <- s.lookMeanwhile(lookCtx) }()
-	created, err := s.create(ctx, "web", trustedRegistry+"/web:1.0")
-	stopLooking()
+// approved makes a write that Bob approves meanwhile, and after which "web" must have the images.
+func (s *story) approved(ctx context.Context, want string, write func() (*samplev1.Workload, error)) error {
+	approval := make(chan error, 1)
+	go func() { approval <- s.approve(ctx) }()
+	w, err := write()
 	if err != nil {
 		return err
 	}
-	if err := <-looked; err != nil {
-		return fmt.Errorf("while the create was held: %w", err)
-	}
-	s.log.say(creator, "gets 201 Created at last, with containers %s", strings.Join(containers(created), " and "))
-	if !isFinished(created) {
-		return fmt.Errorf("the create returned an unfinished Workload: %+v", created)
-	}
-	return s.expectEvent(watch.Added)
-}
-
-// lookMeanwhile shows what reads return once the scan is under way.
-func (s *story) lookMeanwhile(ctx context.Context) error {
-	var state *initialization.State
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		list, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: initialization.Label})
-		if err != nil || len(list.Items) == 0 {
-			return false, err
-		}
-		state, err = initialization.Read(&list.Items[0])
-		return state != nil && state.Message != "", err
-	})
-	if err != nil {
+	records, err := initialization.ReadRecords(w)
+	if err := cmp.Or(err, <-approval); err != nil {
 		return err
 	}
-	list, err := s.client.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
+	if images(w) != want || !slices.Equal(records[approvalName].By, []string{approver}) || !slices.Equal(records[scanName].By, []string{scanner}) {
+		return fmt.Errorf("the write returned %s with the records %+v", images(w), records)
 	}
-	if len(list.Items) > 0 {
-		return fmt.Errorf("an ordinary list shows %q", list.Items[0].Name)
-	}
-	s.log.say(watcher, "lists Workloads, and finds none")
-	s.log.say(creator, `lists with "-l %s", and finds "web" waiting for %s: %s`, initialization.Label, state.Head(), state.Message)
-	return nil
+	s.log.say(creator, "gets her reply at last. The object records that %s approved it", records[approvalName].By[0])
+	return s.expectSeen(want)
 }
 
-func (s *story) createBad(ctx context.Context) error {
-	_, err := s.create(ctx, "miner", "downloads.example.net/miner:6.6")
-	if !apierrors.IsForbidden(err) || !apierrors.HasStatusCause(err, initialization.CauseRejected) {
-		return fmt.Errorf(`the create of "miner" was not rejected; its error is %v`, err) //nolint:errorlint // err may be nil
-	}
-	s.log.say(creator, "gets 403 Forbidden: %v", err)
-	if _, err := s.client.Get(ctx, "miner", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-		return fmt.Errorf(`"miner" is still there; the error of a get is %v`, err) //nolint:errorlint // err may be nil
-	}
-	s.log.say(creator, `asks for "miner", and gets 404: nothing is left of it`)
-	return nil
+func (s *story) setImage(ctx context.Context, image string) (*samplev1.Workload, error) {
+	s.log.say(creator, "sets the image %s, and waits", image)
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":%q}]}}}}`, image)
+	return s.client.Patch(ctx, "web", types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 }
 
-func (s *story) create(ctx context.Context, name, image string) (*samplev1.Workload, error) {
-	w := &samplev1.Workload{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	w.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: image}}
-	s.log.say(creator, "creates %q from %s, and waits", name, image)
-	return s.client.Create(ctx, w, metav1.CreateOptions{})
-}
-
-func (s *story) expectEvent(want watch.EventType) error {
-	event := <-s.events
-	if w, ok := event.Object.(*samplev1.Workload); !ok || event.Type != want || w.Name != "web" || !isFinished(w) {
-		return fmt.Errorf(`the watcher should have seen %s for the finished "web", but saw %+v`, want, event)
+func (s *story) expectSeen(want string) error {
+	if got, open := <-s.seen; got != want || !open {
+		return fmt.Errorf("the watcher should have seen %q next, but saw %q", want, got)
 	}
 	return nil
 }
 
-func isFinished(w *samplev1.Workload) bool {
-	return !initialization.IsPending(w) && slices.Equal(containers(w), finishedContainers)
-}
-
-func containers(w *samplev1.Workload) []string {
+// images names a Workload's images in short.
+func images(w *samplev1.Workload) string {
 	var names []string
 	for _, c := range w.Spec.Template.Spec.Containers {
-		names = append(names, c.Name)
+		names = append(names, path.Base(c.Image))
 	}
-	return names
+	return strings.Join(names, " and ")
 }

@@ -10,10 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/util/flowcontrol"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing"
 	"k8s.io/apiserver/pkg/util/flowcontrol/request"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 )
@@ -89,6 +91,13 @@ func (b *builtIn) classify(ctx context.Context, digest flowcontrol.RequestDigest
 	case rules.IsAdministrator(digest.User), info.Verb == "get" && slices.Contains(b.probes, info.Path):
 		return exempt
 	case !info.IsResourceRequest:
+		return others
+	case info.Subresource == initialization.ReviewSubresource:
+		if attributes, err := filters.GetAuthorizerAttributes(ctx); err == nil {
+			if decision, _, _ := b.access.Authorizer.Authorize(ctx, attributes); decision == authorizer.DecisionAllow {
+				return initializers
+			}
+		}
 		return others
 	case info.Verb == "create", t.Apply && !t.OptedIn && info.Subresource == "":
 		return creates

@@ -11,6 +11,9 @@ tests:
   - {series: 'vestibule_configuration_last_load_successful{job="s",source="api"}', values: 0 1+0x40}
   - {series: 'vestibule_configuration_problems{job="s",source="files",reason="ResourceNotFound"}', values: 1 0+0x40}
   - {series: 'vestibule_configuration_problems{job="s",source="files",reason="NeverWatched"}', values: 1+0x40}
+  - {series: 'vestibule_oldest_pending_age_seconds{job="s",resource="r",initializer="checks.vestibule.dev"}', values: 900+0x40}
+  - {series: 'vestibule_oldest_open_check_age_seconds{job="s",resource="r",check="c"}', values: 900+0x40}
+  - {series: 'vestibule_check_duration_seconds_count{job="s",resource="r",check="c",verdict="Rejected"}', values: 0+9x40}
   promql_expr_test:
   - {eval_time: 30m, expr: ALERTS, exp_samples: []}
 - name: a server in trouble
@@ -23,6 +26,8 @@ tests:
   - {series: 'vestibule_held_creates_refused_total{job="s"}', values: 0+5x40}
   - {series: 'vestibule_configuration_last_load_successful{job="s",source="files"}', values: 1 0+0x40}
   - {series: 'vestibule_configuration_problems{job="s",source="files",reason="ResourceNotFound"}', values: 1+0x40}
+  - {series: 'vestibule_oldest_open_check_age_seconds{job="s",resource="r",check="c"}', values: 0+60x40}
+  - {series: 'vestibule_check_duration_seconds_count{job="s",resource="r",check="c",verdict="Overridden"}', values: _x25 1+0x15}
   promql_expr_test:
   - eval_time: 30m
     expr: sum by (alertname) (ALERTS{alertstate="firing"})
@@ -33,3 +38,5 @@ tests:
     - {labels: '{alertname="VestibuleCreatesRefused"}', value: 1}
     - {labels: '{alertname="VestibuleConfigurationNotLoaded"}', value: 1}
     - {labels: '{alertname="VestibuleRuleMatchesNothing"}', value: 1}
+    - {labels: '{alertname="VestibuleCheckWaitingLong"}', value: 1}
+    - {labels: '{alertname="VestibuleCheckNotAnswered"}', value: 1}

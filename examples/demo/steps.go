@@ -14,7 +14,8 @@ import (
 
 const (
 	sidecarName     = "sidecar.example.com"
-	imagesName      = "images.example.com"
+	scanName        = "scan.example.com"
+	approvalName    = "approve.example.com"
 	trustedRegistry = "registry.example.com"
 	// scanTime stands for the slow work that an admission webhook has no time for.
 	scanTime = time.Second
@@ -29,25 +30,22 @@ func injectSidecar(log *timeline) runner.Func[samplev1.Workload] {
 	}
 }
 
-func checkImages(log *timeline) runner.Func[samplev1.Workload] {
-	return func(ctx context.Context, req *runner.Request, w *samplev1.Workload) error {
-		containers := w.Spec.Template.Spec.Containers
-		for _, c := range containers {
+func scanImages(log *timeline) runner.CheckFunc[samplev1.Workload] {
+	return func(ctx context.Context, req *runner.CheckRequest, _, w *samplev1.Workload) error {
+		log.say(scanName, "starts to scan %s", images(w))
+		select {
+		case <-time.After(scanTime):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for _, c := range w.Spec.Template.Spec.Containers {
 			if !strings.HasPrefix(c.Image, trustedRegistry+"/") {
-				log.say(imagesName, "gets %q, and rejects it", w.Name)
+				log.say(scanName, "rejects %q", req.Name)
 				return runner.Reject(fmt.Errorf("image %s is not from %s", c.Image, trustedRegistry))
 			}
 		}
-		log.say(imagesName, "gets %q, and starts to scan its %d images", w.Name, len(containers))
-		for _, c := range containers {
-			req.Progress("scanning " + c.Image)
-			select {
-			case <-time.After(scanTime):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		log.say(imagesName, "finds nothing wrong, and finishes")
+		log.say(scanName, "finds nothing wrong, and passes %q", req.Name)
+		req.Message = "nothing found"
 		return nil
 	}
 }
