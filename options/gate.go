@@ -18,6 +18,7 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 	sources := configuration.Options{Client: client, Informers: c.SharedInformerFactory, Authorizer: c.Authorization.Authorizer}
 	if slices.Contains(enabled, initializers.PluginName) {
 		sources.Imposed, sources.Path, sources.Host = o.compiledIn.policies, o.InitializerConfig, host
+		sources.ImposedChecks, sources.CompiledIn = o.compiledIn.checkPolicies, o.compiledIn.hasCheck
 	} else if o.InitializerConfig != "" {
 		klog.Background().Info("--initializer-config is not read, because the admission plugin is off", "plugin", initializers.PluginName)
 	}
@@ -33,6 +34,7 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 		GetStatus:       o.PendingGetStatus,
 		Observers:       o.PendingObservers,
 		Events:          client.CoreV1(),
+		Checks:          o.compiledIn.answerers(),
 		RunInitializers: o.compiledIn.run,
 	}), nil
 }

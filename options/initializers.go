@@ -2,10 +2,8 @@ package options
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -38,12 +36,14 @@ func (o *AdmissionOptions) ImposeInitializer(initializer *runner.Initializer, po
 	o.RequiredPlugins.Insert("Initializers")
 }
 
-// compiledIn holds the initializers that run inside the server.
+// compiledIn holds the initializers and checks that run inside the server.
 type compiledIn struct {
-	specs []engine.Spec
-	// imposedSpecs are those of specs that have policies, the rules that no configuration removes.
-	imposedSpecs []engine.Spec
-	policies     []v1alpha1.Initializer
+	specs  []engine.Spec
+	checks []engine.CheckSpec
+	// imposed are those that have policies, the rules that no configuration removes.
+	imposed       []imposedStep
+	policies      []v1alpha1.Initializer
+	checkPolicies []v1alpha1.Check
 }
 
 func (c *compiledIn) add(spec engine.Spec) error {
@@ -59,21 +59,11 @@ func (c *compiledIn) impose(spec engine.Spec, policy v1alpha1.Initializer) error
 	if err := c.add(spec); err != nil {
 		return err
 	}
-	if policy.Name != "" && policy.Name != spec.Name {
-		return fmt.Errorf("initializer %q: its policy has the name %q", spec.Name, policy.Name)
+	step := imposedStep{"initializer", spec.Name, spec.Resource}
+	if err := step.complete(&policy.Name, &policy.Rules, "*"); err != nil {
+		return err
 	}
-	policy.Name = spec.Name
-	own := admissionregistrationv1.Rule{APIGroups: []string{spec.Resource.Group}, APIVersions: []string{"*"}, Resources: []string{spec.Resource.Resource}}
-	if len(policy.Rules) == 0 {
-		policy.Rules = []admissionregistrationv1.Rule{own}
-	}
-	for _, rule := range policy.Rules {
-		if !slices.Equal(rule.APIGroups, own.APIGroups) || !slices.Equal(rule.Resources, own.Resources) {
-			return fmt.Errorf("initializer %q: it serves only %s, but a rule has groups %q and resources %q; impose one for each resource",
-				spec.Name, spec.Resource.GroupResource(), rule.APIGroups, rule.Resources)
-		}
-	}
-	c.imposedSpecs, c.policies = append(c.imposedSpecs, spec), append(c.policies, policy)
+	c.imposed, c.policies = append(c.imposed, step), append(c.policies, policy)
 	return nil
 }
 

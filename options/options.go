@@ -31,16 +31,16 @@ type AdmissionOptions struct {
 
 	// InitializerConfig is a file or folder of InitializerConfigurations, which is reloaded when it changes.
 	InitializerConfig string
-	// InitializerWait is how long a create is held.
+	// InitializerWait is how long a write is held.
 	InitializerWait time.Duration
-	// MaxHeldCreates is how many creates can be held at once.
+	// MaxHeldCreates is how many writes can be held at once.
 	MaxHeldCreates int
 	// PendingGetStatus is the code that answers a GET of a pending object: 202 or 425.
 	PendingGetStatus int
 	// PendingObservers are the users who always see pending objects.
 	PendingObservers []string
 	// HostRequestTimeout is how long the host cluster lets a request run.
-	// A create that came through the host is answered before that.
+	// A write that came through the host is answered before that.
 	HostRequestTimeout time.Duration
 
 	// described holds the catalog's entry for each plugin that is not the embedder's.
@@ -94,15 +94,15 @@ func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.InitializerConfig, "initializer-config", o.InitializerConfig,
 		"A file or folder of InitializerConfigurations. It is reloaded when it changes.")
 	flags.DurationVar(&o.InitializerWait, "initializer-wait", o.InitializerWait,
-		"How long a create is held for its initializers, unless it asks for a ?timeout. The creator then gets a 504, and the object goes on.")
+		"How long a write is held for initializers and checks, unless it asks for a ?timeout. It then gets a 504, and what it stored goes on.")
 	flags.IntVar(&o.MaxHeldCreates, "max-held-creates", o.MaxHeldCreates,
-		"How many creates can be held at once. One more gets a 429, and nothing is stored, unless another user holds more: then the wait of their newest ends.")
+		"How many writes can be held at once. One more create gets a 429, and nothing is stored, unless another user holds more: then the wait of their newest ends.")
 	flags.IntVar(&o.PendingGetStatus, "pending-get-status", o.PendingGetStatus,
 		"The status code for a GET of a pending object: 425, which every client takes as an error, or 202, which some take for the object.")
 	flags.StringSliceVar(&o.PendingObservers, "pending-observers", o.PendingObservers,
 		"Users who always see pending objects, and may drop their finalizers and owner references.")
 	flags.DurationVar(&o.HostRequestTimeout, "host-request-timeout", o.HostRequestTimeout,
-		"The host cluster's --request-timeout. A create that came through the host is held for less than this.")
+		"The host cluster's --request-timeout. A write that came through the host is held for less than this.")
 	flags.StringSliceVar(&o.warnPlugins, "warn-admission-plugins", o.warnPlugins,
 		"Go admission plugins to run without effect. What they would have refused or changed becomes a warning, an audit annotation and a count.")
 	flags.AddFlagSet(o.pluginFlags)
