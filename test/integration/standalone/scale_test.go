@@ -16,6 +16,7 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -42,7 +43,7 @@ func TestWorkloadScales(t *testing.T) {
 			manifest := scalable(version, admin.newNamespace(t))
 			send := func(request *rest.Request, scale *autoscalingv1.Scale) error {
 				body, err := json.Marshal(scale)
-				must(t, err)
+				testkit.Must(t, err)
 				return request.AbsPath(scalePath(manifest)).Body(body).Do(t.Context()).Error()
 			}
 			put := func(scale *autoscalingv1.Scale) error { return send(admin.RESTClient().Put(), scale) }
@@ -51,28 +52,28 @@ func TestWorkloadScales(t *testing.T) {
 			}
 			kind := metav1.TypeMeta{APIVersion: "autoscaling/v1", Kind: "Scale"}
 			five := &autoscalingv1.Scale{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{Name: "site"}, Spec: autoscalingv1.ScaleSpec{Replicas: 5}}
-			must(t, refused(put(five), 404, `"site" not found`))
-			must(t, refused(apply(five), 404, `"site" not found`))
+			testkit.Must(t, testkit.Refusal(put(five), 404, `"site" not found`))
+			testkit.Must(t, testkit.Refusal(apply(five), 404, `"site" not found`))
 
 			workloads := admin.resource(manifest)
 			_, err := workloads.Apply(t.Context(), "site", manifest, metav1.ApplyOptions{FieldManager: "owner"})
-			must(t, err)
-			must(t, refused(apply(five), 409, `conflict with "owner"`))
-			must(t, refused(admin.scale(t, manifest, -1), 422, "spec.replicas"))
-			must(t, admin.scale(t, manifest, 9, metav1.DryRunAll))
-			must(t, admin.scale(t, manifest, 3))
+			testkit.Must(t, err)
+			testkit.Must(t, testkit.Refusal(apply(five), 409, `conflict with "owner"`))
+			testkit.Must(t, testkit.Refusal(admin.scale(t, manifest, -1), 422, "spec.replicas"))
+			testkit.Must(t, admin.scale(t, manifest, 9, metav1.DryRunAll))
+			testkit.Must(t, admin.scale(t, manifest, 3))
 			_, err = workloads.Apply(t.Context(), "site", manifest, metav1.ApplyOptions{FieldManager: "owner"})
-			must(t, refused(err, 409, `conflict with "scaler" with subresource "scale" using sample.vestibule.dev/`+version))
+			testkit.Must(t, testkit.Refusal(err, 409, `conflict with "scaler" with subresource "scale" using sample.vestibule.dev/`+version))
 
 			w, err := workloads.Patch(t.Context(), "site", types.MergePatchType, []byte(`{"status":{"replicas":2}}`), metav1.PatchOptions{}, "status")
-			must(t, err)
+			testkit.Must(t, err)
 			if w.GetGeneration() != 2 {
 				t.Errorf("after one change of the replicas, the generation is %d", w.GetGeneration())
 			}
 			body, err := admin.RESTClient().Get().AbsPath(scalePath(w)).DoRaw(t.Context())
-			must(t, err)
+			testkit.Must(t, err)
 			got := &autoscalingv1.Scale{}
-			must(t, json.Unmarshal(body, got))
+			testkit.Must(t, json.Unmarshal(body, got))
 			want := &autoscalingv1.Scale{
 				TypeMeta: kind,
 				ObjectMeta: metav1.ObjectMeta{
@@ -86,11 +87,11 @@ func TestWorkloadScales(t *testing.T) {
 			}
 
 			got.Spec.Replicas = 0
-			must(t, put(got))
-			must(t, refused(put(got), 409, "has been modified"))
-			must(t, put(five))
+			testkit.Must(t, put(got))
+			testkit.Must(t, testkit.Refusal(put(got), 409, "has been modified"))
+			testkit.Must(t, put(five))
 			w, err = admin.get(t, w)
-			must(t, err)
+			testkit.Must(t, err)
 			if replicas, _, _ := unstructured.NestedInt64(w.Object, "spec", "replicas"); replicas != 5 {
 				t.Errorf("the Workload has %d replicas, want 5", replicas)
 			}
@@ -105,11 +106,11 @@ func TestScalingIsAdmitted(t *testing.T) {
 	c.mustCreate(t, validatingPolicy("gentle", `validations: [{expression: "object.spec.replicas <= oldObject.spec.replicas + 5", message: too steep}],
  matchConstraints: {resourceRules: [{operations: [UPDATE], apiGroups: [sample.vestibule.dev], apiVersions: [v1], resources: [workloads/scale]}]}`))
 	c.mustCreate(t, validatingBinding("gentle", ""))
-	eventually(t, func() error { return refused(c.scale(t, w, 7, metav1.DryRunAll), 422, "too steep") })
+	testkit.Eventually(t, func() error { return testkit.Refusal(c.scale(t, w, 7, metav1.DryRunAll), 422, "too steep") })
 
 	c.mustCreate(t, object(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: default, name: pods}, spec: {hard: {pods: "2"}}}`))
-	eventually(t, func() error { return refused(c.scale(t, w, 3, metav1.DryRunAll), 403, "exceeded quota") })
-	must(t, c.scale(t, w, 2))
+	testkit.Eventually(t, func() error { return testkit.Refusal(c.scale(t, w, 3, metav1.DryRunAll), 403, "exceeded quota") })
+	testkit.Must(t, c.scale(t, w, 2))
 }
 
 func TestOnlyAnInitializerScalesAPendingWorkload(t *testing.T) {
@@ -120,12 +121,14 @@ func TestOnlyAnInitializerScalesAPendingWorkload(t *testing.T) {
 	optedIn.mustCreate(t, w)
 	grant(t, ns, "sally", `{verbs: [patch], apiGroups: [sample.vestibule.dev], resources: [workloads/scale]}`)
 	sally := newClient(shared.User("sally"))
-	eventually(t, func() error { return refused(sally.scale(t, w, 2, metav1.DryRunAll), 403, "absent.example.com") })
-	must(t, refused(sally.scale(t, w, 2), 403, "absent.example.com"))
+	testkit.Eventually(t, func() error {
+		return testkit.Refusal(sally.scale(t, w, 2, metav1.DryRunAll), 403, "absent.example.com")
+	})
+	testkit.Must(t, testkit.Refusal(sally.scale(t, w, 2), 403, "absent.example.com"))
 
-	must(t, optedIn.scale(t, w, 2))
+	testkit.Must(t, optedIn.scale(t, w, 2))
 	w, err := optedIn.get(t, w)
-	must(t, err)
+	testkit.Must(t, err)
 	if replicas, _, _ := unstructured.NestedInt64(w.Object, "spec", "replicas"); replicas != 2 || !initialization.IsPending(w) {
 		t.Errorf("want a pending Workload with 2 replicas, got %v", w)
 	}
@@ -133,7 +136,7 @@ func TestOnlyAnInitializerScalesAPendingWorkload(t *testing.T) {
 
 func TestScaleIsPublished(t *testing.T) {
 	resources, err := admin.Discovery().ServerResourcesForGroupVersion("sample.vestibule.dev/v1beta1")
-	must(t, err)
+	testkit.Must(t, err)
 	if !slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool {
 		return r.Name == "workloads/scale" && r.Group == "autoscaling" && r.Version == "v1" && r.Kind == "Scale"
 	}) {
@@ -141,7 +144,7 @@ func TestScaleIsPublished(t *testing.T) {
 	}
 	for _, path := range []string{"/openapi/v2", "/openapi/v3/apis/sample.vestibule.dev/v1"} {
 		body, err := admin.RESTClient().Get().AbsPath(path).DoRaw(t.Context())
-		must(t, err)
+		testkit.Must(t, err)
 		if !strings.Contains(string(body), `"io.k8s.api.autoscaling.v1.ScaleSpec":`) {
 			t.Errorf("%s does not define a Scale", path)
 		}
