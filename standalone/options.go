@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// DataDir holds the embedded etcd, the serving certificate and admin.kubeconfig.
 	DataDir string
+	// RestoreFrom names a file from GET /backup with which to fill DataDir, which must be empty.
+	RestoreFrom string
 	// TokenAuthFile names a CSV file of users: token, name, UID and optionally groups.
 	TokenAuthFile string
 
@@ -67,6 +69,7 @@ func NewOptions(apis ...API) *Options {
 // AddFlags adds the options' flags, those of admission too.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "The directory for the embedded etcd, the serving certificate and admin.kubeconfig. One server uses it at a time.")
+	flags.StringVar(&o.RestoreFrom, "restore-from", o.RestoreFrom, `A file from "kubectl get --raw /backup" with which to fill --data-dir, which must be empty.`)
 	flags.StringVar(&o.TokenAuthFile, "token-auth-file", o.TokenAuthFile, `A CSV file of users, one on each line: token,name,uid,"group1,group2".`)
 	o.Admission.AddFlags(flags)
 
@@ -92,9 +95,7 @@ func (o *Options) Validate() []error {
 	if o.SecureServing.Listener == nil {
 		errs = append(errs, o.SecureServing.Validate()...)
 	}
-	if len(o.Etcd.StorageConfig.Transport.ServerList) > 0 {
-		errs = append(errs, o.Etcd.Validate()...)
-	}
+	errs = append(errs, o.validateEtcd()...)
 	if o.DataDir == "" {
 		errs = append(errs, errors.New("--data-dir must not be empty"))
 	}

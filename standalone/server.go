@@ -130,7 +130,11 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 		return nil, err
 	}
 	s.closers = append(s.closers, dir.Close)
+	if err := o.restore(ctx, dir); err != nil {
+		return nil, err
+	}
 	c := server.NewRecommendedConfig(extensionsserver.Codecs)
+	exemptBackup(&c.Config)
 	if s.admin, err = o.applyServing(&c.Config, dir); err != nil {
 		return nil, err
 	}
@@ -143,7 +147,7 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	}
 
 	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
-		if s.etcd, err = embeddedetcd.StartWithLimits(ctx, dir.Path("etcd"), limits); err != nil {
+		if s.etcd, err = embeddedetcd.StartWithLimits(ctx, dir.Path(datadir.Etcd), limits); err != nil {
 			return nil, err
 		}
 		s.closers = append(s.closers, s.etcd.Close)
@@ -160,7 +164,15 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	if err != nil {
 		return nil, err
 	}
-	return s.build(o, c, tokens, ownServed)
+	generic, err := s.build(o, c, tokens, ownServed)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.addBackup(generic, &c.Config, dir); err != nil {
+		generic.Destroy()
+		return nil, err
+	}
+	return generic, nil
 }
 
 func (s *Server) close() error {

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // newClient returns a client whose reads, transactions and watches are function calls. They take the same way
@@ -42,6 +43,16 @@ func (d directKV) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.Cal
 		}
 		return d.server.kv.Txn(ctx, request)
 	}, request)
+}
+
+// Compact waits for the open snapshots.
+func (d directKV) Compact(ctx context.Context, request *pb.CompactionRequest, options ...grpc.CallOption) (*pb.CompactionResponse, error) {
+	if err := wait.PollUntilContextCancel(ctx, spaceInterval, true, func(context.Context) (bool, error) {
+		return d.server.space.snapshots.Load() == 0, nil
+	}); err != nil {
+		return nil, err
+	}
+	return d.KVClient.Compact(ctx, request, options...)
 }
 
 // call keeps etcd's database open for as long as the method runs.

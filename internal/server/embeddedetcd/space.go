@@ -35,6 +35,8 @@ type space struct {
 	limit int64
 	// full is set while the database is at its limit even without old versions.
 	full atomic.Bool
+	// snapshots counts the open ones, which need old versions.
+	snapshots atomic.Int32
 
 	// Only tend uses these.
 	compacted  int64
@@ -120,7 +122,8 @@ func (w write) fits(used, limit int64) bool {
 func (s *space) tend(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	full := s.atLimit()
-	if full {
+	// No write waits for the compaction of a database that is known to be full, so a snapshot comes first.
+	if full && (!s.full.Load() || s.snapshots.Load() == 0) {
 		// One round proves nothing: writes go on as soon as there is room, and readers hold on to freed pages for a moment.
 		settled := s.full.Load() || s.compacted == s.etcd.KV().Rev()
 		if err := s.compact(ctx); err != nil && ctx.Err() == nil {

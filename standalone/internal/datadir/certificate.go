@@ -25,7 +25,7 @@ const (
 // Certificate returns a self-signed serving certificate for hosts, and its key, as PEM.
 // The saved one is kept for as long as it fits.
 func (d *Dir) Certificate(hosts []string) (cert, key []byte, err error) {
-	certPath, keyPath := d.Path("serving.crt"), d.Path("serving.key")
+	certPath, keyPath := d.Path(certFile), d.Path(keyFile)
 	// Whatever makes the saved pair unusable, the cure is a new one.
 	cert, _ = os.ReadFile(certPath)
 	key, _ = os.ReadFile(keyPath)
