@@ -2,6 +2,7 @@ package standalone_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -16,12 +17,15 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -195,6 +199,39 @@ func TestBackupUnderLoadIsRestored(t *testing.T) {
 	if initialization.IsPending(revealed) {
 		t.Error("the answer to a step from before the backup did not reveal the object")
 	}
+}
+
+func TestStagedChangeIsApprovedAfterARestore(t *testing.T) {
+	t.Parallel()
+	old := vestibuletest.Start(t, vestibuletest.Config{})
+	c := newClient(initialization.OptIn(old.Admin()))
+	obj := c.mustCreate(t, configMap("default", "a"))
+	c.mustCreate(t, binding("", "bob", "ClusterRole", "cluster-admin"))
+	c.mustCreate(t, object(`{apiVersion: vestibule.dev/v1alpha1, kind: InitializerConfiguration, metadata: {name: approval},
+ checks: [{name: approve.example.com, timeoutSeconds: 3600, subjects: [{kind: User, name: bob}], rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`))
+	const path = "/api/v1/namespaces/default/configmaps/a"
+	send := func(c client) error {
+		return c.RESTClient().Patch(types.MergePatchType).AbsPath(path).Body([]byte(`{"data":{"size":"large"}}`)).MaxRetries(0).Do(t.Context()).Error()
+	}
+	_ = send(c) // The review shows that it is staged.
+	request := func(r *rest.Request) *rest.Request {
+		return r.AbsPath(path, initialization.ReviewSubresource).Param("step", "approve.example.com")
+	}
+	var review admissionv1.AdmissionReview
+	body, err := request(c.RESTClient().Get()).DoRaw(t.Context())
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(body, &review))
+
+	restored := vestibuletest.Start(t, vestibuletest.Config{Args: []string{restoreFrom(t, c.mustBackup(t))}})
+	c, bob := newClient(initialization.OptIn(restored.Admin())), newClient(restored.User("bob"))
+	body, err = json.Marshal(admissionv1.AdmissionReview{Response: &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}})
+	testkit.Must(t, err)
+	testkit.Must(t, request(bob.RESTClient().Post()).SetHeader("Content-Type", "application/json").Body(body).Do(t.Context()).Error())
+	testkit.Must(t, send(c))
+	obj, err = c.get(t, obj)
+	testkit.Must(t, err)
+	size, _, _ := unstructured.NestedString(obj.Object, "data", "size")
+	testkit.Equal(t, "the size", "large", size)
 }
 
 func TestOnlyThoseAllowedGetABackup(t *testing.T) {
