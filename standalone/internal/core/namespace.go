@@ -114,6 +114,9 @@ func (r *namespaceREST) Delete(ctx context.Context, name string, admit rest.Vali
 		n := obj.(*corev1.Namespace)
 		if n.DeletionTimestamp == nil {
 			n.DeletionTimestamp, n.Status.Phase = new(metav1.Now()), corev1.NamespaceTerminating
+			if r.store.EnableGarbageCollection {
+				n.Finalizers = withPropagation(n.Finalizers, options)
+			}
 		}
 		return n, nil
 	}), dryrun.IsDryRun(options.DryRun), nil)
@@ -126,4 +129,27 @@ func (r *namespaceREST) Delete(ctx context.Context, name string, admit rest.Vali
 	return r.store.Delete(ctx, name, rest.ValidateAllObjectFunc, &metav1.DeleteOptions{
 		DryRun: options.DryRun, Preconditions: metav1.NewUIDPreconditions(string(marked.UID)),
 	})
+}
+
+// withPropagation gives an object the garbage collector's finalizer that a DELETE asks for. The generic store keeps its own rule private.
+func withPropagation(finalizers []string, options *metav1.DeleteOptions) []string {
+	policy := options.PropagationPolicy
+	if orphan := options.OrphanDependents; orphan != nil { //nolint:staticcheck // Clients may still send it.
+		if policy = new(metav1.DeletePropagationBackground); *orphan {
+			policy = new(metav1.DeletePropagationOrphan)
+		}
+	}
+	if policy == nil {
+		return finalizers
+	}
+	finalizers = slices.DeleteFunc(finalizers, func(f string) bool {
+		return f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents
+	})
+	switch *policy {
+	case metav1.DeletePropagationOrphan:
+		return append(finalizers, metav1.FinalizerOrphanDependents)
+	case metav1.DeletePropagationForeground:
+		return append(finalizers, metav1.FinalizerDeleteDependents)
+	}
+	return finalizers
 }
