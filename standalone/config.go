@@ -72,15 +72,20 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 	}
 	c.AdmissionControl = exempting{admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)}
 
-	generic, err := newExtensionsServer(c, ownServed)
+	extensions, err := newExtensionsServer(c, ownServed)
 	if err != nil {
 		return nil, err
 	}
+	generic, getter := extensions.GenericAPIServer, &notingGetter{RESTOptionsGetter: c.RESTOptionsGetter}
 	for _, api := range apis {
-		if err := api.install(generic, c.RESTOptionsGetter); err != nil {
+		if err := api.install(generic, getter); err != nil {
 			generic.Destroy()
 			return nil, err
 		}
+	}
+	if err := s.addCollector(o.Etcd, &c.Config, extensions, getter.resources); err != nil {
+		generic.Destroy()
+		return nil, err
 	}
 	return generic, nil
 }
@@ -146,7 +151,7 @@ func addControllers(c *server.RecommendedConfig, client kubernetes.Interface) er
 	})
 }
 
-func newExtensionsServer(c *server.RecommendedConfig, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
+func newExtensionsServer(c *server.RecommendedConfig, ownServed <-chan struct{}) (*extensionsserver.CustomResourceDefinitions, error) {
 	c.MergedResourceConfig = extensionsserver.DefaultAPIResourceConfigSource()
 	config := (&extensionsserver.Config{GenericConfig: c, ExtraConfig: extensionsserver.ExtraConfig{
 		CRDRESTOptionsGetter: c.RESTOptionsGetter,
@@ -166,5 +171,5 @@ func newExtensionsServer(c *server.RecommendedConfig, ownServed <-chan struct{})
 		"/apis/":                      crds.Informer().HasSyncedChecker().Done(),
 		"/apis/" + own.String() + "/": ownServed,
 	}
-	return s.GenericAPIServer, crd.PublishGroups(crds, s.GenericAPIServer.DiscoveryGroupManager)
+	return s, crd.PublishGroups(crds, s.GenericAPIServer.DiscoveryGroupManager)
 }

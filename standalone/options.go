@@ -61,8 +61,6 @@ func NewOptions(apis ...API) *Options {
 	o.SecureServing.HTTP2MaxStreamsPerConnection = 1000
 	// Without a grace period, an open watch holds up the shutdown for a minute.
 	o.ServerRun.ShutdownWatchTerminationGracePeriod = 2 * time.Second
-	// No garbage collector would ever remove its finalizers.
-	o.Etcd.EnableGarbageCollection = false
 	return o
 }
 
@@ -80,8 +78,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Audit.AddFlags(upstream)
 	o.Features.AddFlags(upstream)
 	upstream.Lookup("etcd-servers").Usage += " If empty, an embedded etcd is used."
+	upstream.Lookup("enable-garbage-collector").Usage = "Delete the objects whose owners are gone. It must be the same on every replica."
 	upstream.Lookup("tls-cert-file").Usage = "A file with the certificate to serve, followed by its chain. If empty, a self-signed one is kept in --data-dir."
-	inapplicable := []string{"cert-dir", "enable-garbage-collector", "etcd-servers-overrides", "storage-media-type"}
+	inapplicable := []string{"cert-dir", "etcd-servers-overrides", "storage-media-type"}
 	upstream.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(inapplicable, flag.Name) {
 			flags.AddFlag(flag)

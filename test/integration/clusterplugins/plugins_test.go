@@ -45,8 +45,11 @@ func TestOwnerReferencesPermissionEnforcement(t *testing.T) {
 	const mayWrite = `{apiGroups: [""], resources: [configmaps], verbs: [create, patch]}`
 	writer := grant(admin, mayWrite)
 	controller := grant(admin, mayWrite+`, {apiGroups: [sample.vestibule.dev], resources: [workloads/finalizers], verbs: [update]}`)
+	admin.ok(admin.create(workload(ns, "w", "1")))
+	owner, err := admin.get(workload(ns, "w", "1"))
+	admin.ok(err)
 	child := configMap(ns, "child")
-	child.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "sample.vestibule.dev/v1", Kind: "Workload", Name: "w", UID: "1", BlockOwnerDeletion: new(true)}})
+	child.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "sample.vestibule.dev/v1", Kind: "Workload", Name: "w", UID: owner.GetUID(), BlockOwnerDeletion: new(true)}})
 
 	admin.refused(writer.create(child), 403, `update workloads.sample.vestibule.dev/finalizers "w"`)
 	admin.ok(controller.create(child))

@@ -210,7 +210,8 @@ func TestObserversMayOnlyLetGo(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		s := newScene(t, k, stepA)
 		collector := s.user("system:serviceaccount:kube-system:generic-garbage-collector", "system:authenticated")
-		owner := `{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"1","blockOwnerDeletion":%t}`
+		// The server's own collector leaves an object alone if its owner's kind is not served.
+		owner := `{"apiVersion":"example.org/v1","kind":"Unserved","name":"owner","uid":"1","blockOwnerDeletion":%t}`
 		s.stage("one, finalizers: [example.com/keep], ownerReferences: [" + fmt.Sprintf(owner, true) + "]")
 
 		collector.merge(s.path("one"), `{"spec":{"replicas":2}}`).want(http.StatusForbidden)

@@ -73,19 +73,6 @@ func TestWorkloadVersionsAndStatus(t *testing.T) {
 	}
 }
 
-// Nothing would remove the garbage collector's finalizers.
-func TestCascadingDeleteAddsNoFinalizer(t *testing.T) {
-	ns := admin.newNamespace(t)
-	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan} {
-		for _, obj := range []*unstructured.Unstructured{configMap(ns, "a"), widget(ns, "a"), workload(ns, "a", "a:1")} {
-			admin.mustCreate(t, obj)
-			testkit.Must(t, admin.resource(obj).Delete(t.Context(), "a", metav1.DeleteOptions{PropagationPolicy: &policy}))
-			_, err := admin.get(t, obj)
-			testkit.Must(t, testkit.Refusal(err, 404, "not found"))
-		}
-	}
-}
-
 func TestProtobufOnlyForTypesThatHaveIt(t *testing.T) {
 	for path, want := range map[string]string{
 		"/api/v1/configmaps":                      "application/vnd.kubernetes.protobuf",
