@@ -44,6 +44,7 @@ var rows = []row{
 	{"list", (*bench).lists},
 	{"held", (*bench).held},
 	{"pending", (*bench).pending},
+	{"collector", (*bench).collector},
 	{"plugins", (*bench).plugins},
 }
 
