@@ -2,7 +2,9 @@ package upgrade_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/internal/sample"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
@@ -33,6 +36,10 @@ func inEtcd(t *testing.T, dir string, use func(clientv3.KV)) {
 	testkit.Must(t, err)
 	defer client.Close()
 	use(client)
+}
+
+func getRaw(t *testing.T, config *rest.Config, path string) ([]byte, error) {
+	return discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient().Get().AbsPath(path).DoRaw(t.Context())
 }
 
 // teamObject returns a config map or a widget, whose UID follows from its name.
@@ -81,8 +88,8 @@ func TestObjectsWhoseOwnersAreLongGone(t *testing.T) {
 		}
 	})
 
-	start := func(dir string) (*vestibuletest.Server, client) {
-		s := vestibuletest.Start(t, vestibuletest.Config{DataDir: dir, APIs: []standalone.API{sample.API()}})
+	start := func(dir string, args ...string) (*vestibuletest.Server, client) {
+		s := vestibuletest.Start(t, vestibuletest.Config{DataDir: dir, APIs: []standalone.API{sample.API()}, Args: args})
 		return s, newClient(s.Admin())
 	}
 	check := func(s *vestibuletest.Server, admin client) {
@@ -101,7 +108,7 @@ func TestObjectsWhoseOwnersAreLongGone(t *testing.T) {
 			testkit.Equal(t, "the owners", obj.GetOwnerReferences(), current.GetOwnerReferences())
 			want = append(want, obj.GetNamespace()+"/"+obj.GetName())
 		}
-		reply, err := discovery.NewDiscoveryClientForConfigOrDie(s.Admin()).RESTClient().Get().AbsPath("/ownerless").DoRaw(t.Context())
+		reply, err := getRaw(t, s.Admin(), "/ownerless")
 		testkit.Must(t, err)
 		var listed []map[string]string
 		testkit.Must(t, json.Unmarshal(reply, &listed))
@@ -115,9 +122,18 @@ func TestObjectsWhoseOwnersAreLongGone(t *testing.T) {
 	admin.remove(t, first) // The survey may not have begun.
 	admin.awaitGone(t, ofFirst)
 	check(s, admin)
-	err := discovery.NewDiscoveryClientForConfigOrDie(s.User("alice")).RESTClient().Get().AbsPath("/ownerless").Do(t.Context()).Error()
-	testkit.Must(t, testkit.Refusal(err, 403, "/ownerless"))
+	_, err := getRaw(t, s.User("alice"), "/ownerless")
+	testkit.Must(t, testkit.Refusal(err, 403, ""))
 	testkit.Must(t, s.Restart())
+	check(s, admin)
+	backup, err := getRaw(t, s.Admin(), "/backup")
+	testkit.Must(t, errors.Join(err, s.Stop()))
+
+	file := filepath.Join(t.TempDir(), "backup")
+	testkit.Must(t, os.WriteFile(file, backup, 0o600))
+	s, admin = start(t.TempDir(), "--restore-from="+file)
+	admin.remove(t, second)
+	admin.awaitGone(t, ofSecond)
 	check(s, admin)
 	testkit.Must(t, s.Stop())
 
