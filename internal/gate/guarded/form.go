@@ -38,6 +38,16 @@ func (f *form) of(object runtime.Object) *form {
 	return &form{tracker: f.tracker, home: f.home, objects: f.objects, object: object}
 }
 
+// unmarked returns the form without the server's marks. If selectors and conditions saw them, staging a change could end its need for a check.
+func (f *form) unmarked() *form {
+	if rules.MarksOf(metaOf(f.object)) == (rules.Marks{}) {
+		return f
+	}
+	object := f.object.DeepCopyObject()
+	rules.Marks{}.Stamp(metaOf(object))
+	return f.of(object)
+}
+
 // decoded returns the form that has a stored form.
 func (f *form) decoded(data []byte) (*form, error) {
 	object, err := f.home.Decode(data)

@@ -180,6 +180,7 @@ func (n *Need) consider(ctx context.Context, c configuration.Check, same bool, m
 			continue
 		}
 		if matchers[i] == nil {
+			f = f.unmarked()
 			matchers[i] = &configuration.Matcher{Attributes: n.attributes(f.object), Hideable: n.write.Backend != nil, InVersion: f.in}
 		}
 		var err error
