@@ -13,13 +13,13 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/rules"
 )
 
-// unmarked keeps our label, annotation and finalizers from validating policies and webhooks, which need not know of them.
+// unmarked keeps our labels, annotations and finalizers from validating policies and webhooks, which need not know of them.
 // Their selectors still see the label, so that one can wait for an initializer's output. Upstream matches
 // selectors with the request's object, and evaluates what it converts that to, so the two can differ.
 type unmarked struct{ admission.Interface }
 
 func (u unmarked) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if waits(a.GetObject()) || waits(a.GetOldObject()) {
+	if isMarked(a.GetObject()) || isMarked(a.GetOldObject()) {
 		a, o = unconvertedAttributes{a}, unmarkingInterfaces{o}
 	}
 	return validate(ctx, u.Interface, a, o)
@@ -30,14 +30,15 @@ func isPending(object runtime.Object) bool {
 	return obj != nil && initialization.IsPending(obj)
 }
 
-// waits reports whether the object is pending, or has a staged change.
-func waits(object runtime.Object) bool {
+// isMarked reports whether the object is pending, has a staged change, or has a record of its checks.
+func isMarked(object runtime.Object) bool {
 	obj := metaOf(object)
 	if obj == nil {
 		return false
 	}
 	_, staged := metadata.Annotation(obj, initialization.Staged)
-	return staged || initialization.IsPending(obj)
+	_, checked := metadata.Annotation(obj, initialization.Checked)
+	return staged || checked || initialization.IsPending(obj)
 }
 
 type unconvertedAttributes struct{ admission.Attributes }
@@ -52,7 +53,7 @@ func (a unconvertedAttributes) GetOldObject() runtime.Object {
 type unconverted struct{ runtime.Object }
 
 func unconvert(object runtime.Object) runtime.Object {
-	if !waits(object) {
+	if !isMarked(object) {
 		return object
 	}
 	return unconverted{object}
@@ -73,7 +74,7 @@ func (c unmarkingConvertor) Convert(in, out, context any) error {
 	if marked, ok := in.(unconverted); ok {
 		object := marked.DeepCopyObject()
 		obj := metaOf(object)
-		rules.Marks{Checked: rules.MarksOf(obj).Checked}.Stamp(obj)
+		rules.Marks{}.Stamp(obj)
 		rules.DropCleanUp(obj)
 		in = object
 	}
