@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,7 +16,11 @@ import (
 func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, obj, old metav1.Object) error {
 	r, stored := inflight.From(ctx), rules.Read(old)
 	update := rules.Update{Sent: rules.MarksOf(obj), Subresource: a.GetSubresource() != "", Apply: r.Apply, OptedIn: r.OptedIn}
-	if rules.IsCurrent(obj.GetResourceVersion(), cmp.Or(r.Attempt().Since, stored.Since()), old.GetResourceVersion()) {
+	since := r.Attempt().Since
+	if a.IsDryRun() && stored.Change != nil { // It never reaches storage, which alone can vouch for the summary.
+		since = stored.Change.Since
+	}
+	if rules.IsCurrent(obj.GetResourceVersion(), since, old.GetResourceVersion()) {
 		obj.SetResourceVersion(old.GetResourceVersion())
 	}
 	if stored.Pending() {

@@ -88,8 +88,11 @@ func (r *Reaper) tend(ctx context.Context, ref tracker.Ref, skips bool) error {
 	defer cancel()
 
 	decision, object, err := r.tracker.Decide(ctx, backend, ref, rules.Tick{})
-	if errors.Is(err, rpctypes.ErrRequestTooLarge) { // It was stored without room for a result.
+	switch tooLarge := errors.Is(err, rpctypes.ErrRequestTooLarge); {
+	case tooLarge && decision.After().State != nil: // It is pending, and was stored without room for a result.
 		decision, err = rules.Delete{Next: decision.After()}, nil
+	case tooLarge:
+		decision, object, err = r.tracker.Decide(ctx, backend, ref, rules.NoRoom{})
 	}
 	if err != nil {
 		return err

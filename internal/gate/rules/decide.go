@@ -18,7 +18,7 @@ func Decide(o Object, event Event, now time.Time) (Decision, error) { return eve
 // An Object is what the rules know of a stored object. The zero value is one that does not exist yet.
 type Object struct {
 	Marks Marks
-	// State is nil unless the object is pending. Staged is nil unless it is live, and has a change that is staged or rejected.
+	// State is nil unless the object is pending. Staged is nil unless it is live, and has a change that is staged, rejected, or has ended since the last write.
 	// Unreadable says why it lacks one that it should have.
 	State      *initialization.State
 	Staged     *Staged
@@ -51,7 +51,7 @@ func Read(obj metav1.Object) Object {
 func (o Object) Pending() bool { return o.Marks.HasLabel }
 
 // An Event is a client's [Create], [Update], [Verdict] or [Withdraw], admission's [Finished], [Admitted] or [Denied],
-// storage's [Change], or the server's [Tick], [WaitEnded], [SkipFailed] or [Claim].
+// storage's [Change], or the server's [Tick], [WaitEnded], [SkipFailed], [NoRoom] or [Claim].
 type Event interface {
 	decide(o Object, now time.Time) (Decision, error)
 }

@@ -78,7 +78,7 @@ func (o Object) stage(s *Staged) (Decision, error) {
 
 // Since returns the resourceVersion after which only the marks have changed, or "" if the last write changed more.
 func (o Object) Since() string {
-	if o.Change == nil {
+	if o.Change == nil || o.Staged == nil || o.Staged.ID != o.Change.ID { // A client may have stored a summary that stands alone.
 		return ""
 	}
 	return o.Change.Since
@@ -109,6 +109,8 @@ func (o Object) stagedMarks(s Staged) (Marks, error) {
 	case !s.Ended():
 		marks.Waits = waitLabels(s.Checks, initialization.Staged)
 	case s.Outcome == initialization.OutcomeRejected: // The digests stay, so that it gets the same refusal again.
+		s.Content = Content{}
+	case s.Since != "": // The state vouches for that, until the next write.
 		s.Content = Content{}
 	default:
 		return marks, nil
@@ -185,6 +187,17 @@ func (o Object) tickStaged(now time.Time) (Decision, error) {
 		return Stage{Next: Next{Marks: Marks{Checked: o.Marks.Checked}}}, nil
 	}
 	return o.stage(o.Staged.at(now))
+}
+
+// NoRoom means that storage has refused a live object's next marks for their size. Ending the change frees the room of its content.
+type NoRoom struct{}
+
+func (NoRoom) decide(o Object, _ time.Time) (Decision, error) {
+	if o.Staged == nil || o.Staged.Ended() {
+		return Leave{Next: o.same()}, nil
+	}
+	marks, err := o.stagedMarks(*o.Staged.end(initialization.OutcomeWithdrawn, "it does not fit in storage together with the object"))
+	return Stage{Next: Next{Marks: marks}}, err
 }
 
 // Withdraw ends a staged change, or lets a rejected one be sent again.
