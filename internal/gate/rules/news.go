@@ -50,14 +50,15 @@ func NewsOf(o Object, d Decision, actor string) []News {
 		}
 		return nil
 	case Commit:
-		return []News{{What: Applied, OfCheck: true, Message: fmt.Sprintf("the change by user %q took effect, sent by user %q", o.Staged.Requester, actor)}}
+		return append(newsOfChecks(o.Staged.Checks, d.Passed), // A check may have lapsed before the server has looked.
+			News{What: Applied, OfCheck: true, Message: fmt.Sprintf("the change by user %q took effect, sent by user %q", o.Staged.Requester, actor)})
 	}
 	if next := d.After(); o.State != nil && next.State != nil {
 		return newsOfCreate(o.State, next.State, actor)
 	} else if next.Marks.Staged != o.Marks.Staged {
 		var change *initialization.Change
 		if json.Unmarshal([]byte(next.Marks.Staged), &change) == nil && change != nil {
-			return newsOfChange(o.Change, change)
+			return newsOfChange(o.Staged, change)
 		}
 	}
 	return nil
@@ -84,13 +85,18 @@ func newsOfCreate(old, next *initialization.State, actor string) []News {
 	return news
 }
 
-func newsOfChange(old, next *initialization.Change) (news []News) {
+func newsOfChange(old *Staged, next *initialization.Change) (news []News) {
 	tell := func(what Happening, change *initialization.Change, text string) {
 		news = append(news, News{What: what, OfCheck: true, Message: fmt.Sprintf("the change by user %q %s", change.Requester, text)})
 	}
 	if old == nil || old.ID != next.ID {
-		if old != nil && !old.Ended() {
-			tell(Superseded, old, "is replaced by another")
+		if next.Ended() { // Only its summary is left.
+			return nil
+		}
+		if last := old.at(next.Started); last != nil { // Its time may have run out before the server has looked.
+			if news = newsOfChange(old, &last.Change); !last.Ended() {
+				tell(Superseded, &last.Change, "is replaced by another")
+			}
 		}
 		tell(WasStaged, next, "waits for "+Awaited(next.Checks))
 		return news
