@@ -157,6 +157,8 @@ func (v Verdict) decide(o Object, now time.Time) (Decision, error) {
 func (v Verdict) authorize(o Object, step initialization.Step) error {
 	name := v.User.GetName()
 	switch {
+	case v.Role != Client && len(step.Subjects) > 0:
+		return forbidden("the server cannot answer check %q, whose subjects are %s", step.Name, ListSubjects(step))
 	case v.Role != Client:
 	case v.Override && !IsAdministrator(v.User):
 		return forbidden("user %q cannot override check %q: only the group %s can", name, step.Name, user.SystemPrivilegedGroup)

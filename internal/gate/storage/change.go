@@ -144,8 +144,13 @@ func (f *filtered) stage(ctx context.Context, key string, c *change) error {
 		if now = rules.Read(written); err != nil {
 			return f.about(obj, now.Change).Refusal(err)
 		}
-		if summary = now.Change; !is[rules.Commit](decision) {
-			summary = decision.(rules.Stage).Change
+		switch d := decision.(type) {
+		case rules.Stage:
+			summary = d.Change
+		case rules.Commit: // Its last check has passed meanwhile.
+			summary = &now.Staged.Change
+		default: // The change for which the request was held has been replaced meanwhile.
+			return f.about(obj, nil).Replaced()
 		}
 	}
 
@@ -157,11 +162,6 @@ func (f *filtered) stage(ctx context.Context, key string, c *change) error {
 	info, _ := request.RequestInfoFrom(ctx)
 	r.SetHold(&inflight.Hold{Staged: &inflight.Staged{Ref: ref, About: about, ResourceVersion: now.ResourceVersion}, Scope: scope, Info: info, Creator: c.event.User})
 	return inflight.ErrHeld
-}
-
-func is[D rules.Decision](decision rules.Decision) bool {
-	_, is := decision.(D)
-	return is
 }
 
 func (f *filtered) about(obj metav1.Object, summary *initialization.Change) reply.Change {
