@@ -46,6 +46,7 @@ chaos: ## Run the fault test with at least 10,000 creates and 30 kills
 fuzz: ## Fuzz each parser for FUZZTIME
 	go test -run='^$$' -fuzz=FuzzAnswer -fuzztime=$(FUZZTIME) ./internal/gate/rules
 	go test -run='^$$' -fuzz=FuzzStoredState -fuzztime=$(FUZZTIME) ./internal/gate/rules
+	go test -run='^$$' -fuzz=FuzzStagedState -fuzztime=$(FUZZTIME) ./internal/gate/rules
 	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./internal/configuration
 
 bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,7 @@ type story struct {
 	object     *metav1.ObjectMeta
 	created    int
 	noted      string
+	checked
 }
 
 func stepName(short string) string { return short + ".example.com" }
@@ -80,7 +82,7 @@ func (s *story) play(words []string) string {
 	duration := func(text string) time.Duration { d, _ := time.ParseDuration(text); return d }
 
 	switch words[0] {
-	case "configure":
+	case "configure", "check":
 		step, _ := defaults(stepName(words[1]))
 		if has("ignore") {
 			step.FailurePolicy = admissionregistrationv1.Ignore
@@ -88,7 +90,31 @@ func (s *story) play(words []string) string {
 		for _, name := range list("subjects") {
 			step.Subjects = append(step.Subjects, rbacv1.Subject{Kind: rbacv1.UserKind, Name: name})
 		}
-		s.configured = append(s.configured, step)
+		if timeout := value("timeout"); timeout != "" {
+			step.TimeoutSeconds = int32(duration(timeout).Seconds())
+		}
+		if words[0] == "configure" {
+			s.configured = append(s.configured, step)
+			return ""
+		}
+		approvals, _ := strconv.ParseInt(value("approvals"), 10, 32)
+		s.uncheck(step.Name)
+		s.checks = append(s.checks, definedCheck{initialization.Check{Step: step, Approvals: int32(approvals)}, strings.Join(words, " "), has("if-labelled")})
+		return ""
+	case "uncheck":
+		s.uncheck(stepName(words[1]))
+		return ""
+	case "note-uid":
+		s.noted = string(s.uidOf(words[1]))
+		return ""
+	case "value":
+		return s.content.value
+	case "record":
+		return s.record()
+	case "news":
+		return strings.Join(s.news, " ")
+	case "unseen":
+		s.now = s.now.Add(duration(words[1]))
 		return ""
 	case "after":
 		s.now = s.now.Add(duration(words[1]))
@@ -101,6 +127,8 @@ func (s *story) play(words []string) string {
 		return ""
 	case "wait-ends":
 		return s.apply(WaitEnded{})
+	case "no-room":
+		return s.apply(NoRoom{})
 	case "deny":
 		return s.apply(Denied{s.read().State.Token, metav1.Status{Code: 422}})
 	case "skip-is-down":
@@ -119,6 +147,9 @@ func (s *story) play(words []string) string {
 		writer.Role = Server
 	case "compiled-in":
 		writer.Role = CompiledIn
+	}
+	if got, ok := s.playCheck(writer, words); ok {
+		return got
 	}
 	state := s.read().State
 	answer := map[string]any{}
@@ -142,12 +173,12 @@ func (s *story) play(words []string) string {
 		answer["message"] = "soon"
 	}
 	text, _ := json.Marshal(answer)
-	sent := Marks{Annotation: string(text), HasAnnotation: !has("edits") && !has("applies") && !has("rewrites") && !has("lets-go")}
+	sent := Marks{Annotation: string(text), HasAnnotation: !has("edits") && !has("applies") && !has("rewrites") && !has("lets-go") && !has("drops")}
 
 	if words[1] != "creates" {
 		return s.apply(Update{
 			Writer: writer, Sent: sent, Finalizers: append(s.read().Finalizers, list("finalizers")...), Policy: defaults, Subresource: has("subresource"),
-			Apply: has("applies"), OptedIn: has("opted-in"), Unchanged: has("rewrites"), Stale: has("stale"), LetsGo: has("lets-go"),
+			Apply: has("applies"), OptedIn: has("opted-in"), Unchanged: has("rewrites"), Stale: has("stale"), LetsGo: has("lets-go"), DropsOnly: has("drops"),
 		}, list("finalizers")...)
 	}
 	s.created++
@@ -156,7 +187,7 @@ func (s *story) play(words []string) string {
 		origin.WithdrawAt = s.now.Add(duration(wait))
 	}
 	sent.HasAnnotation = len(answer) > 0
-	s.object = &metav1.ObjectMeta{}
+	s.object, s.content = &metav1.ObjectMeta{}, content{"1", has("labelled")}
 	got := s.apply(Create{Writer: writer, Sent: sent, MirrorPod: has("mirror"), Hideable: true, Match: s.match, Policy: defaults, Origin: func() Origin { return origin }},
 		origin.Finalizers...)
 	if strings.Contains(got, ": ") {
@@ -186,8 +217,13 @@ func (s *story) delete() {
 func (s *story) apply(event Event, finalizers ...string) string {
 	before := s.read()
 	d, err := Decide(before, event, s.now)
-	if reveal, ok := d.(Reveal); ok && err == nil {
+	if reveal, ok := d.(Reveal); ok && err == nil && !Frozen(before.State) {
 		d, err = Decide(before, Finished{reveal, s.match}, s.now)
+	}
+	create, creates := event.(Create)
+	_, waits := d.(Hold)
+	if _, reveals := d.(Reveal); err == nil && (reveals || creates && !waits) {
+		d, err = Decide(before, Admitted{Decision: d, Create: create, Needed: s.needed(nil, s.content), Nonce: s.nonce()}, s.now)
 	}
 	if violation, ok := errors.AsType[*Violation](err); ok {
 		return fmt.Sprintf("%s: %v", violation.Reason, err)
@@ -198,12 +234,31 @@ func (s *story) apply(event Event, finalizers ...string) string {
 		s.object.Finalizers = append(s.object.Finalizers, finalizers...)
 		CarryOut(d, s.object)
 	}
+	written := d.After().Marks != before.Marks
+	if s.news = nil; written && s.object != nil {
+		s.bump()
+		for _, news := range NewsOf(before, d, "") {
+			s.news = append(s.news, string(news.What))
+		}
+	}
 
 	words := []string{strings.TrimPrefix(fmt.Sprintf("%T", d), "rules.")}
 	switch d := d.(type) {
 	case Hold, Advance:
 		for _, name := range pending(d.After().State) {
-			words = append(words, strings.TrimSuffix(name, stepName("")))
+			if name != initialization.ChecksStep {
+				words = append(words, strings.TrimSuffix(name, stepName("")))
+			}
+		}
+		if state := d.After().State; Frozen(state) {
+			words = append(append(words, "checks"), s.awaited()...)
+		}
+	case Stage:
+		if words = append(words, s.awaited()...); d.Change != nil && d.Change.Outcome != "" {
+			words = append(words, string(d.Change.Outcome))
+		}
+		if !written {
+			words = append(words, "(no write)")
 		}
 	case Fail:
 		words = append(words, string(Cause(d.State)))
