@@ -19,8 +19,12 @@ import (
 // No pause tells the two apart, since a writer can stall or die. So a file takes something away
 // only if it came all at once, by a rename, or if it shows where it ends.
 
-// ending matches YAML's end marker, an empty list of steps, and a document that is in braces.
-var ending = regexp.MustCompile(`(\n\.\.\.|\n(initializers|checks): *\[\]|^\s*\{(?s:.*)\})\s*$`)
+var (
+	// ending matches YAML's end marker, and a document that is in braces.
+	ending = regexp.MustCompile(`(\n\.\.\.|^\s*\{(?s:.*)\})\s*$`)
+	// emptyLists matches those at the end of a file. Each speaks only for its own kind of step, since the other's list may be still to come.
+	emptyLists = regexp.MustCompile(`(\s*\n(initializers|checks): *\[\])+\s*$`)
+)
 
 // history holds the last sighting of each path.
 type history map[string]sighting
@@ -50,11 +54,9 @@ func checkWhole(oldFiles, newFiles []file, oldEntries, newEntries []*entry) erro
 		if lost, cut := strings.CutPrefix(old.content, newFiles[i].content); cut && strings.TrimSpace(lost) != "" {
 			return fmt.Errorf("%s has lost its end, %s", old.path, advice)
 		}
-		if showsItsEnd(newFiles[i]) {
-			continue
-		}
+		initializersEnd, checksEnd := showsItsEnd(newFiles[i])
 		for _, e := range oldEntries {
-			if e.file == old.path && !slices.ContainsFunc(newEntries, e.isKeptBy) {
+			if ended := e.isCheck && checksEnd || !e.isCheck && initializersEnd; !ended && e.file == old.path && !slices.ContainsFunc(newEntries, e.isKeptBy) {
 				return fmt.Errorf("%s has lost %s, or a part of it, %s", old.path, e.title(), advice)
 			}
 		}
@@ -62,9 +64,14 @@ func checkWhole(oldFiles, newFiles []file, oldEntries, newEntries []*entry) erro
 	return nil
 }
 
-func showsItsEnd(f file) bool {
+// showsItsEnd reports, for each kind of step, whether the file shows that no more of them follow.
+func showsItsEnd(f file) (initializers, checks bool) {
 	text, err := io.ReadAll(manifest.Text(strings.NewReader(f.content)))
-	return err == nil && ending.Match(text)
+	if err != nil || ending.Match(text) {
+		return err == nil, err == nil
+	}
+	lists := string(emptyLists.Find(text))
+	return strings.Contains(lists, "initializers"), strings.Contains(lists, "checks")
 }
 
 // isKeptBy reports whether next is the same step, for all the same resources, and has not been opened to everyone.

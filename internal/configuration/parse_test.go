@@ -89,6 +89,7 @@ func FuzzParse(f *testing.F) {
 		}
 		f.Add(string(content))
 	}
+	f.Add(checksDocument("a "+onWorkloads+", fields: [spec.template], "+byWebhook, "b "+onAll+", approvals: 2, "+bySRE))
 	f.Fuzz(func(t *testing.T, content string) {
 		entries, err := parseFiles([]file{{path: "some.yaml", content: content}})
 		if err != nil && !strings.HasPrefix(err.Error(), "some.yaml: ") {

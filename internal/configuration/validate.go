@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/utils/ptr"
@@ -103,10 +104,26 @@ func validateCheck(in v1alpha1.Check, path *field.Path) field.ErrorList {
 		errs = append(errs, field.Forbidden(path.Child("approvals"), "approvals needs subjects"))
 	case *n < 1 || *n > maxApprovals:
 		errs = append(errs, field.Invalid(path.Child("approvals"), *n, validation.InclusiveRangeError(1, maxApprovals)))
-	case int(*n) > len(in.Subjects) && !slices.ContainsFunc(in.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind }):
+	case int(*n) > mostApprovals(in.Subjects):
 		errs = append(errs, field.Invalid(path.Child("approvals"), *n, "is more than there are subjects, so the check could never pass"))
 	}
 	return errs
+}
+
+// mostApprovals returns how many distinct users the subjects can stand for.
+func mostApprovals(subjects []rbacv1.Subject) int {
+	users := sets.New[string]()
+	for _, s := range subjects {
+		switch s.Kind {
+		case rbacv1.GroupKind:
+			return maxApprovals
+		case rbacv1.ServiceAccountKind:
+			users.Insert(serviceaccount.MakeUsername(s.Namespace, s.Name))
+		default:
+			users.Insert(s.Name)
+		}
+	}
+	return len(users)
 }
 
 // validateSelection checks the fields that say which objects wait.
