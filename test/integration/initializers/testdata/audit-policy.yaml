@@ -3,4 +3,4 @@ kind: Policy
 omitStages: [RequestReceived]
 rules:
 - level: Metadata
-  namespaces: [audit, replies]
+  namespaces: [audit, replies, verdicts]
