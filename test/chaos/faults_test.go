@@ -25,6 +25,10 @@ var expected = []string{
 	"turns in which the initializer " + stalls, "turns in which the initializer " + crashes, "turns in which the initializer " + repeats,
 	"answers refused as stale or late", "deletes by users", "gets answered 425",
 	"objects seen in watches", "objects seen in lists", "watches that could not resume (410)",
+	"checked creates answered " + created, "checked creates answered " + checkRejected,
+	"updates answered 200", "updates answered " + checkRejected, "updates answered " + checkTimedOut, "updates answered " + staged, "updates answered " + superseded,
+	"competing updates answered 200", "competing updates answered " + staged, "withdrawals", "stale passes refused", "calls of the webhook",
+	"values swapped while a label was staged",
 }
 
 // injectFaults runs rounds of faults until there have been enough. It is paced by stored objects and not by time,
@@ -145,17 +149,32 @@ func (w *world) slowDown(s *server) {
 	w.awaitCreates(150)
 }
 
-// abandonObjects leaves objects that no initializer will answer for to servers that have just started, and get no request.
+// abandonObjects leaves objects and changes that nobody will answer for to servers that have just started, and get no request.
 func (w *world) abandonObjects() {
 	for _, k := range kinds {
 		object := k.object("", func() string { return stalls })
 		object.Metadata.GenerateName, object.Metadata.Finalizers = "abandoned-", []string{"example.com/creator"}
+		if k.checked() {
+			w.abandonChange(k, object)
+			object.Metadata.Labels = map[string]string{approval.label(): "true"}
+		}
 		testkit.Must(w.t, w.await(func(ctx context.Context) error {
-			if code, _ := w.servers[0].call(ctx, http.MethodPost, k.path()+"?includeUninitialized=true", plainJSON, encode(object)); code != http.StatusAccepted {
+			if code, _ := w.servers[0].call(ctx, http.MethodPost, k.path()+optIn, plainJSON, encode(object)); code != http.StatusAccepted {
 				return fmt.Errorf("creating a %s without waiting: %d", k.name, code)
 			}
 			return nil
 		}))
 	}
 	w.killServers(w.servers[:]...)
+}
+
+func (w *world) abandonChange(k *kind, object document) {
+	patch := encode(document{Metadata: meta{Labels: map[string]string{approval.label(): "true"}}})
+	testkit.Must(w.t, w.await(func(ctx context.Context) error {
+		_, live := w.servers[0].call(ctx, http.MethodPost, k.path(), plainJSON, encode(object))
+		if code, reply := w.servers[0].call(ctx, http.MethodPatch, k.path()+"/"+live.Metadata.Name+optIn, mergePatch, patch); causeIn(reply.Details) != staged {
+			return fmt.Errorf("staging a change of a %s: %d", k.name, code)
+		}
+		return nil
+	}))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,8 @@ type history struct {
 	err      error
 	lives    map[string]*life // by UID
 	current  map[string]*life // by key
+	// initialized counts the lives that have initializers.
+	initialized int
 }
 
 // A life is the writes to one object.
@@ -31,6 +35,7 @@ type life struct {
 // A version is one write. That of a deletion repeats the last form.
 type version struct {
 	meta
+	spec     json.RawMessage
 	revision int64
 	// heard is when the watch told of it, which is after it was written.
 	heard time.Time
@@ -60,21 +65,23 @@ func (h *history) add(e *clientv3.Event) {
 	h.revision = e.Kv.ModRevision
 	key := string(e.Kv.Key)
 	for _, k := range kinds {
-		if !strings.HasPrefix(key, k.prefix) {
+		if !strings.HasPrefix(key, k.prefix()) {
 			continue
 		}
 		v := version{revision: e.Kv.ModRevision, heard: time.Now(), gone: e.Type == clientv3.EventTypeDelete}
 		var stored document
 		if v.gone {
-			stored.Metadata = h.current[key].last().meta
+			stored = *h.current[key].last().document()
 		} else if err := json.Unmarshal(e.Kv.Value, &stored); err != nil {
 			h.err = fmt.Errorf("reading %s: %w", key, err)
 		}
-		v.meta = stored.Metadata
+		v.meta, v.spec = stored.Metadata, stored.Spec
 		l := h.lives[v.UID]
 		if l == nil {
 			l = &life{kind: k, name: v.Name, uid: v.UID}
-			h.lives[v.UID] = l
+			if h.lives[v.UID] = l; !k.checked() {
+				h.initialized++
+			}
 		}
 		l.versions = append(l.versions, v)
 		if h.current[key] = l; v.gone {
@@ -83,18 +90,18 @@ func (h *history) add(e *clientv3.Event) {
 	}
 }
 
-// progress returns the last revision heard of, and how many objects have been stored.
+// progress returns the last revision heard of, and how many objects with initializers have been stored.
 func (h *history) progress() (revision int64, objects int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.revision, len(h.lives)
+	return h.revision, h.initialized
 }
 
 // uidOf returns the UID of the object that has the name now, if there is one.
 func (h *history) uidOf(k *kind, name string) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if l := h.current[k.prefix+name]; l != nil {
+	if l := h.current[k.prefix()+name]; l != nil {
 		return l.uid
 	}
 	return ""
@@ -120,7 +127,7 @@ func (w *world) catchUp() error {
 
 // stored reads a kind's objects from etcd, by UID.
 func (w *world) stored(ctx context.Context, k *kind) (map[string]meta, error) {
-	response, err := w.etcd.Get(ctx, k.prefix, clientv3.WithPrefix())
+	response, err := w.etcd.Get(ctx, k.prefix(), clientv3.WithPrefix())
 	if err != nil {
 		return nil, err
 	}
@@ -134,6 +141,8 @@ func (w *world) stored(ctx context.Context, k *kind) (map[string]meta, error) {
 	}
 	return objects, nil
 }
+
+func (v *version) document() *document { return &document{Metadata: v.meta, Spec: v.spec} }
 
 func (l *life) last() *version { return &l.versions[len(l.versions)-1] }
 
@@ -161,6 +170,8 @@ func (l *life) String() string {
 			if result := v.state().Result; result != nil {
 				what += "," + causeIn(result.Details)
 			}
+		} else if l.kind.checked() {
+			what = fmt.Sprint(v.document().value(), slices.Sorted(maps.Keys(v.Labels)))
 		}
 		text += fmt.Sprintf(" %d=%s", v.revision, what)
 	}

@@ -19,15 +19,17 @@ const (
 	hidden   invariant = "1 (no ordinary client sees a pending object)"
 	ordered  invariant = "2 (a revealed object passed all its steps in order, or an Ignore step timed out)"
 	durable  invariant = "3 (a create answered 201 exists until a user deletes it)"
-	finite   invariant = "4 (once all deadlines have passed, nothing is pending)"
+	finite   invariant = "4 (once all deadlines have passed, nothing is pending or staged)"
 	leakFree invariant = "5 (no goroutine or waiter is left behind)"
+	passed   invariant = "6 (every value that a guarded field ever took was passed by its checks)"
+	kept     invariant = "7 (the server never deletes or hides a live object)"
 )
 
 // spareGoroutines allows for the pools of a server that has been busy.
 const spareGoroutines = 25
 
-// transient are frames that no goroutine of an idle server has: a held create, a write, and a chore.
-var transient = []string{"/gate/hold.(*Filter).await", "/gate/filter.", "/gate/tracker.(*Backend).Swap", "/gate/selfcall."}
+// transient are frames that no goroutine of an idle server has: a held create, a write, a chore, and a call of a webhook.
+var transient = []string{"/gate/hold.(*Filter).await", "/gate/filter.", "/gate/tracker.(*Backend).Swap", "/gate/selfcall.", "/gate/push."}
 
 // judge holds the history to the rules, and what the clients were told to the history.
 func (w *world) judge() {
@@ -48,10 +50,14 @@ func (w *world) judge() {
 
 	for _, l := range h.lives {
 		w.count("objects stored")
-		w.judgeSteps(l)
+		if l.kind.checked() {
+			w.judgeChecks(l, deletions[l.uid])
+		} else {
+			w.judgeSteps(l)
+		}
 		if last := l.last(); !deletions[l.uid] && (last.gone || last.DeletionTimestamp != "") && last.state().Result == nil {
 			w.violate(durable, "the server deleted an object that had not failed: %v", l)
-		} else if !last.gone && h.current[l.kind.prefix+l.name] != l {
+		} else if !last.gone && h.current[l.kind.prefix()+l.name] != l {
 			w.violate(durable, "another object was written over %v", l)
 		}
 	}
@@ -110,6 +116,35 @@ func (w *world) judgeSteps(l *life) {
 	}
 }
 
+// judgeChecks goes through the forms in which an object was live.
+func (w *world) judgeChecks(l *life, userDeleted bool) {
+	var before *document
+	for _, v := range l.versions {
+		switch {
+		case before != nil && (v.pending() || !userDeleted && (v.gone || v.DeletionTimestamp != "")):
+			w.violate(kept, "at revision %d it was deleted or hidden: %v", v.revision, l)
+			return
+		case v.pending() || v.gone:
+			continue
+		}
+		after := v.document()
+		for _, c := range checks {
+			switch t, needed := c.transitionOf(before, after); {
+			case !needed:
+			case !w.usePass(t, v.heard):
+				w.violate(passed, "at revision %d %s had not passed the value %d: %v", v.revision, c.name, t.to, l)
+			case before == nil:
+				w.count("passes used by creates")
+			case t.matched != t.match:
+				w.count("passes used to put a label on or take it off")
+			default:
+				w.count("passes used to change a value")
+			}
+		}
+		before = after
+	}
+}
+
 // early reports whether a write came before the deadline of the version that it replaced.
 func early(before, after *version) bool { return after.heard.Before(before.state().Deadline) }
 
@@ -160,8 +195,8 @@ func (w *world) checkNothingIsPending() {
 				return err
 			}
 			for _, m := range objects {
-				if m.pending() {
-					return fmt.Errorf("%s %s is pending: %s", k.name, m.Name, m.Annotations[stateAnnotation])
+				if m.pending() || m.Labels[stagedLabel] != "" {
+					return fmt.Errorf("%s %s still waits: %s", k.name, m.Name, m.Annotations[stateAnnotation])
 				}
 			}
 		}
@@ -200,8 +235,10 @@ func (w *world) checkNothingIsLeft() {
 			if held, series, err := s.metric(ctx, "vestibule_held_creates "); err != nil || series != 1 || held != 0 {
 				return errors.Join(err, fmt.Errorf("%s holds %v creates, in %d series", s.name, held, series))
 			}
-			if pending, _, err := s.metric(ctx, "vestibule_pending_objects{"); err != nil || pending != 0 {
-				return errors.Join(err, fmt.Errorf("%s tracks %v pending objects", s.name, pending))
+			for _, gauge := range []string{"vestibule_pending_objects", "vestibule_staged_changes"} {
+				if tracked, _, err := s.metric(ctx, gauge+"{"); err != nil || tracked != 0 {
+					return errors.Join(err, fmt.Errorf("%s of %s is %v", gauge, s.name, tracked))
+				}
 			}
 			var err error
 			if stacks, err = s.goroutines(ctx); err != nil {

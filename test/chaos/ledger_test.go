@@ -19,6 +19,8 @@ type ledger struct {
 	// deletions has the UIDs that a user tried to delete.
 	deletions map[string]bool
 	replies   []reply
+	// passes has when each review of a transition was first passed, by its uid.
+	passes map[transition]map[string]time.Time
 }
 
 // A reply ended a create, and named its object.
@@ -34,7 +36,9 @@ type reply struct {
 const created = "201"
 
 func newLedger() *ledger {
-	return &ledger{counts: map[string]int{}, violations: map[invariant][]string{}, sightings: map[string]int64{}, deletions: map[string]bool{}}
+	return &ledger{
+		counts: map[string]int{}, violations: map[invariant][]string{}, sightings: map[string]int64{}, deletions: map[string]bool{}, passes: map[transition]map[string]time.Time{},
+	}
 }
 
 func (l *ledger) count(what string) {
@@ -72,6 +76,30 @@ func (l *ledger) willDelete(uid string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.deletions[uid] = true
+}
+
+func (l *ledger) willPass(t transition, review string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.passes[t] == nil {
+		l.passes[t] = map[string]time.Time{}
+	}
+	if _, again := l.passes[t][review]; !again {
+		l.passes[t][review] = time.Now()
+	}
+}
+
+// usePass reports whether the transition was passed before then. A pass serves one write.
+func (l *ledger) usePass(t transition, then time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for review, at := range l.passes[t] {
+		if at.Before(then) {
+			delete(l.passes[t], review)
+			return true
+		}
+	}
+	return false
 }
 
 func (l *ledger) answered(r reply) {

@@ -1,4 +1,4 @@
-// Package chaos runs two servers on a three-member etcd, breaks things while clients work, and checks five invariants.
+// Package chaos runs two servers on a three-member etcd, breaks things while clients work, and checks seven invariants.
 //
 // The judge is etcd's own history. Nothing here imports the code under test: the clients speak plain HTTP.
 package chaos
@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 0, "The seed of the faults' order and of each client's choices. 0 picks one.")
-	minCreates = flag.Int("creates", 600, "The least number of objects to store.")
+	minCreates = flag.Int("creates", 600, "The least number of objects with initializers to store.")
 	minKills   = flag.Int("kills", 4, "The least number of times to kill a server.")
 )
 
@@ -43,6 +44,8 @@ type world struct {
 	etcd    *etcd
 	history *history
 	servers [2]*server
+	// values is the last that an editor gave to a guarded field.
+	values atomic.Int32
 }
 
 func TestFaults(t *testing.T) {
@@ -60,24 +63,31 @@ func TestFaults(t *testing.T) {
 	defer w.judge()
 
 	var watchers []*watcher
-	readers, initializers, creators := newCrew(t), newCrew(t), newCrew(t)
-	claims := &sync.Map{}
+	readers, answerers, writers := newCrew(t), newCrew(t), newCrew(t)
+	claims, lastPasses := &sync.Map{}, &sync.Map{}
 	for _, s := range w.servers {
 		for _, k := range kinds {
 			watcher := &watcher{server: s, kind: k}
 			watchers = append(watchers, watcher)
 			readers.start(func(ctx context.Context, r *rand.Rand) { w.watch(ctx, r, watcher) })
+			if k.checked() {
+				answerers.start((&approver{world: w, server: s, kind: k, claims: claims, last: lastPasses}).run)
+				for range 2 {
+					writers.start((&editor{world: w, server: s, kind: k}).run)
+				}
+				continue
+			}
 			readers.start(func(ctx context.Context, r *rand.Rand) { w.read(ctx, r, s, k) })
-			initializers.start((&initializer{world: w, server: s, kind: k, claims: claims}).run)
+			answerers.start((&initializer{world: w, server: s, kind: k, claims: claims}).run)
 			for range 8 {
-				creators.start((&creator{world: w, server: s, kind: k}).run)
+				writers.start((&creator{world: w, server: s, kind: k}).run)
 			}
 		}
 	}
 
 	w.injectFaults()
-	creators.stop()
-	initializers.stop()
+	writers.stop()
+	answerers.stop()
 	w.checkNothingIsPending()
 	w.checkViews(watchers)
 	readers.stop()

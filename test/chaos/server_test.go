@@ -33,12 +33,15 @@ type server struct {
 	peer   *server
 	host   string
 	client *http.Client
+	// These are clients of it that are the users in testdata/tokens.csv.
+	owner, rival, approver *server
 	// idle is how many goroutines it had before any load.
 	idle int
 }
 
 func (w *world) startServers(dir string) {
 	ctx := w.t.Context()
+	configuration := w.writeConfiguration(dir)
 	var kubeconfigs [2]string
 	for i := range w.servers {
 		s := &server{name: fmt.Sprint("server", i)}
@@ -52,7 +55,7 @@ func (w *world) startServers(dir string) {
 		var err error
 		s.Process, kubeconfigs[i], err = cluster.Standalone(ctx, filepath.Join(dir, s.name),
 			"--etcd-servers="+strings.Join(urls, ","), "--etcd-compaction-interval=0",
-			"--initializer-config=testdata/initializers.yaml", "--initializer-wait="+longestHold.String())
+			"--initializer-config="+configuration, "--token-auth-file=testdata/tokens.csv", "--initializer-wait="+longestHold.String())
 		testkit.Must(w.t, err)
 		w.servers[i] = s
 		w.killAtEnd(s.Process)
@@ -65,26 +68,52 @@ func (w *world) startServers(dir string) {
 		s.client, err = rest.HTTPClientFor(config)
 		testkit.Must(w.t, err)
 		s.host, s.peer = config.Host, w.servers[1-i]
+		as := func(token string) *server {
+			user := rest.AnonymousClientConfig(config)
+			user.BearerToken = token
+			client, err := rest.HTTPClientFor(user)
+			testkit.Must(w.t, err)
+			return &server{name: s.name, host: s.host, client: client}
+		}
+		s.owner, s.rival, s.approver = as("owner"), as("rival"), as("approver")
 	}
 	definition, err := os.ReadFile("testdata/widgets.yaml")
 	testkit.Must(w.t, err)
-	testkit.Must(w.t, w.await(func(ctx context.Context) error {
-		const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com?fieldManager=chaos"
-		if code, _ := w.servers[0].call(ctx, http.MethodPatch, path, applyPatch, definition); code != http.StatusOK && code != http.StatusCreated {
-			return fmt.Errorf("applying the definition of widgets: %d", code)
-		}
-		return nil
-	}))
+	w.apply("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com", definition)
+	w.apply("/api/v1/namespaces/"+checkedNamespace, encode(document{APIVersion: "v1", Kind: "Namespace", Metadata: meta{Name: checkedNamespace}}))
 	for _, s := range w.servers {
 		testkit.Must(w.t, w.await(func(ctx context.Context) error {
-			if _, err := s.text(ctx, kinds[1].path()); err != nil {
-				return err
+			for _, client := range []*server{s, s.owner, s.rival, s.approver} { // Each connection has its goroutines.
+				if _, err := client.text(ctx, kinds[1].path()); err != nil {
+					return err
+				}
 			}
 			stacks, err := s.goroutines(ctx)
 			s.idle = len(stacks)
 			return err
 		}))
 	}
+}
+
+// writeConfiguration returns a folder with the initializers, and with the checks at the address of their webhook.
+func (w *world) writeConfiguration(dir string) string {
+	dir, webhook := filepath.Join(dir, "configuration"), w.serveScanner()
+	testkit.Must(w.t, os.Mkdir(dir, 0o700))
+	for _, name := range []string{"initializers.yaml", "checks.yaml"} {
+		text, err := os.ReadFile(filepath.Join("testdata", name))
+		testkit.Must(w.t, err)
+		testkit.Must(w.t, os.WriteFile(filepath.Join(dir, name), []byte(os.Expand(string(text), func(key string) string { return webhook[key] })), 0o600))
+	}
+	return dir
+}
+
+func (w *world) apply(path string, manifest []byte) {
+	testkit.Must(w.t, w.await(func(ctx context.Context) error {
+		if code, _ := w.servers[0].call(ctx, http.MethodPatch, path+"?fieldManager=chaos", applyPatch, manifest); code != http.StatusOK && code != http.StatusCreated {
+			return fmt.Errorf("applying %s: %d", path, code)
+		}
+		return nil
+	}))
 }
 
 func (s *server) send(ctx context.Context, method, path, contentType string, body []byte) (*http.Response, error) {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"encoding/json"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -10,8 +11,10 @@ import (
 )
 
 const (
-	pendingLabel    = "vestibule.dev/pending"
-	stateAnnotation = "vestibule.dev/initializers"
+	pendingLabel     = "vestibule.dev/pending"
+	stateAnnotation  = "vestibule.dev/initializers"
+	stagedLabel      = "vestibule.dev/staged"
+	checkLabelPrefix = "check.vestibule.dev/"
 )
 
 // A step repeats what testdata/initializers.yaml says.
@@ -28,23 +31,44 @@ func (s step) conductKey() string { return s.name + "/conduct" }
 // signatureKey is the annotation that the step's initializer writes with its answer. It holds the UID that the answer is for.
 func (s step) signatureKey() string { return s.name + "/signed" }
 
+// A kind is one resource in one namespace. Its objects have either initializers or checks.
 type kind struct {
-	apiVersion, name, resource string
-	// prefix is where etcd keeps the objects.
-	prefix string
-	spec   json.RawMessage
-	steps  []step
+	apiVersion, name, resource, namespace string
+	spec                                  json.RawMessage
+	steps                                 []step
 }
 
-var kinds = []*kind{
-	{
-		"sample.vestibule.dev/v1", "Workload", "workloads", "/registry/sample.vestibule.dev/workloads/default/",
-		json.RawMessage(`{"template":{"spec":{"containers":[{"name":"web","image":"registry.example.com/web:1.0"}]}}}`), steps,
-	},
-	{"example.com/v1", "Widget", "widgets", "/registry/example.com/widgets/default/", json.RawMessage(`{}`), steps[:2]},
+const checkedNamespace = "checked"
+
+var (
+	podTemplate = json.RawMessage(`{"template":{"spec":{"containers":[{"name":"web","image":"registry.example.com/web:1.0"}]}}}`)
+
+	kinds = []*kind{
+		{"sample.vestibule.dev/v1", "Workload", "workloads", "default", podTemplate, steps},
+		{"example.com/v1", "Widget", "widgets", "default", json.RawMessage(`{}`), steps[:2]},
+		{"sample.vestibule.dev/v1", "Workload", "workloads", checkedNamespace, podTemplate, nil},
+		{"example.com/v1", "Widget", "widgets", checkedNamespace, json.RawMessage(`{}`), nil},
+	}
+)
+
+func (k *kind) checked() bool { return k.namespace == checkedNamespace }
+
+func (k *kind) path() string {
+	return "/apis/" + k.apiVersion + "/namespaces/" + k.namespace + "/" + k.resource
 }
 
-func (k *kind) path() string { return "/apis/" + k.apiVersion + "/namespaces/default/" + k.resource }
+// prefix is where etcd keeps the objects.
+func (k *kind) prefix() string {
+	return "/registry/" + path.Dir(k.apiVersion) + "/" + k.resource + "/" + k.namespace + "/"
+}
+
+// specWith returns a spec whose guarded field has the value.
+func (k *kind) specWith(value int32) json.RawMessage {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(k.spec, &fields)
+	fields["replicas"] = strconv.AppendInt(nil, int64(value), 10)
+	return encode(fields)
+}
 
 // position returns how many steps lie behind an object, or -1 if it waits for none of them.
 func (k *kind) position(m *meta) int {
@@ -54,7 +78,7 @@ func (k *kind) position(m *meta) int {
 	return slices.IndexFunc(k.steps, func(s step) bool { return s.name == m.Labels[pendingLabel] })
 }
 
-// A document is an object, a list or a Status.
+// A document is an object, a list, a Status or an AdmissionReview.
 type document struct {
 	APIVersion string                `json:"apiVersion,omitempty"`
 	Kind       string                `json:"kind,omitempty"`
@@ -63,6 +87,36 @@ type document struct {
 	Items      []document            `json:"items,omitempty"`
 	Code       int                   `json:"code,omitempty"`
 	Details    *metav1.StatusDetails `json:"details,omitempty"`
+	Message    string                `json:"message,omitempty"`
+	Request    *reviewRequest        `json:"request,omitempty"`
+}
+
+// value returns the field that checks guard.
+func (d *document) value() int32 {
+	var spec struct{ Replicas int32 }
+	_ = json.Unmarshal(d.Spec, &spec)
+	return spec.Replicas
+}
+
+type review struct {
+	metav1.TypeMeta `json:",inline"`
+	Request         *reviewRequest `json:"request,omitempty"`
+	Response        reviewResponse `json:"response"`
+}
+
+type reviewRequest struct {
+	UID       string    `json:"uid"`
+	Object    document  `json:"object"`
+	OldObject *document `json:"oldObject"`
+}
+
+type reviewResponse struct {
+	UID     string `json:"uid"`
+	Allowed bool   `json:"allowed"`
+}
+
+func newAnswer(uid string, allowed bool) *review {
+	return &review{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: reviewResponse{uid, allowed}}
 }
 
 type meta struct {
@@ -114,6 +168,14 @@ const (
 	uninitialized = "Uninitialized"
 )
 
+// The causes with which checks end a create or an update.
+const (
+	checkRejected = "CheckRejected"
+	checkTimedOut = "CheckTimedOut"
+	staged        = "Staged"
+	superseded    = "Superseded"
+)
+
 func causeIn(details *metav1.StatusDetails) string {
 	if details == nil || len(details.Causes) == 0 {
 		return ""
@@ -121,7 +183,7 @@ func causeIn(details *metav1.StatusDetails) string {
 	return string(details.Causes[0].Type)
 }
 
-func encode[T document | state](value T) []byte {
+func encode[T document | state | review | map[string]json.RawMessage](value T) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)

@@ -6,16 +6,19 @@ metadata:
 initializers:
 - name: first.example.com
   timeoutSeconds: 2
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}
   rules:
   - {apiGroups: [sample.vestibule.dev], apiVersions: ["*"], resources: [workloads]}
   - {apiGroups: [example.com], apiVersions: ["*"], resources: [widgets]}
 - name: optional.example.com
   timeoutSeconds: 1
   failurePolicy: Ignore
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}
   rules:
   - {apiGroups: [sample.vestibule.dev], apiVersions: ["*"], resources: [workloads]}
   - {apiGroups: [example.com], apiVersions: ["*"], resources: [widgets]}
 - name: last.example.com
   timeoutSeconds: 2
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}
   rules:
   - {apiGroups: [sample.vestibule.dev], apiVersions: ["*"], resources: [workloads]}

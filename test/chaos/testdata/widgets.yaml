@@ -14,4 +14,4 @@ spec:
       openAPIV3Schema:
         type: object
         properties:
-          spec: {type: object}
+          spec: {type: object, properties: {replicas: {type: integer}}}
