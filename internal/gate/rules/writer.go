@@ -52,6 +52,11 @@ func MayTake(step initialization.Step, u user.Info, namespace string) bool {
 	return len(step.Subjects) == 0 || IsAdministrator(u) || isSubject(step, u, namespace)
 }
 
+// MayAnswer reports whether a check's subjects admit u. They make no exception for administrators.
+func MayAnswer(check initialization.Check, u user.Info, namespace string) bool {
+	return isSubject(check.Step, u, namespace)
+}
+
 func isSubject(step initialization.Step, u user.Info, namespace string) bool {
 	return slices.ContainsFunc(step.Subjects, func(s rbacv1.Subject) bool {
 		switch s.Kind {

@@ -20,16 +20,15 @@ import (
 // answerOptions are those of approve and reject.
 type answerOptions struct {
 	*program
-	step, digest, dryRun string
-	// reason is nil for an approval.
-	reason *string
+	step, digest, dryRun, reason string
+	rejects, override            bool
 }
 
 func (o *answerOptions) command(cmd *cobra.Command) *cobra.Command {
 	cmd.PreRunE = o.validate
-	cmd.Flags().StringVar(&o.step, "step", "", "Do nothing unless it is this initializer's turn")
-	cmd.Flags().StringVar(&o.digest, "digest", "", "Do nothing unless the object, its content and its step are those for which describe printed this digest")
-	cmd.Flags().StringVar(&o.dryRun, "dry-run", "none", `"none", or "server" to have the server check the answer and store nothing`)
+	cmd.Flags().StringVar(&o.step, "step", "", "The check to answer; or do nothing unless it is this initializer's turn")
+	cmd.Flags().StringVar(&o.digest, "digest", "", "Do nothing unless the object, its content and its step or change are those for which describe printed this digest")
+	cmd.Flags().StringVar(&o.dryRun, "dry-run", "none", `"none", or "server" to find out whether the answer would be taken, and store nothing`)
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	completeFlag(cmd, "step", o.completion(completeStep))
 	completeFlag(cmd, "dry-run", cobra.FixedCompletions([]string{"none", "server"}, cobra.ShellCompDirectiveNoFileComp))
@@ -37,14 +36,17 @@ func (o *answerOptions) command(cmd *cobra.Command) *cobra.Command {
 }
 
 func (o *answerOptions) validate(cmd *cobra.Command, _ []string) error {
-	if o.reason != nil && strings.TrimSpace(*o.reason) == "" {
-		return errors.New("give a --reason, which the object's creator is told")
+	if o.rejects && strings.TrimSpace(o.reason) == "" {
+		return errors.New("give a --reason, which the requester is told")
+	}
+	if o.override && strings.TrimSpace(o.reason) == "" {
+		return errors.New("give a --reason, which is recorded with the override")
 	}
 	if o.dryRun != "none" && o.dryRun != "server" {
 		return fmt.Errorf(`--dry-run is %q: give "none" or "server"`, o.dryRun)
 	}
 	if cmd.Flags().Changed("step") && o.step == "" { // an unset shell variable must not lift the guard
-		return errors.New("--step is empty: give an initializer's name")
+		return errors.New("--step is empty: give the name of an initializer or a check")
 	}
 	if cmd.Flags().Changed("digest") && o.digest == "" {
 		return errors.New("--digest is empty: give the one that describe printed")
@@ -54,20 +56,30 @@ func (o *answerOptions) validate(cmd *cobra.Command, _ []string) error {
 
 func (p *program) approveCommand() *cobra.Command {
 	o := &answerOptions{program: p}
-	return o.command(&cobra.Command{
-		Use:     "approve TYPE/NAME",
-		Short:   "Finish the step that an object waits for",
-		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule approve workload/web --digest=DIGEST",
-	})
+	cmd := &cobra.Command{
+		Use:   "approve TYPE/NAME",
+		Short: "Pass a check, or finish the step of an initializer",
+		Long: `Pass a check of a new object or a staged change, or finish the step of an initializer.
+
+A check is passed only for content that you have seen. This prints the object or the
+diff, and asks. Without a terminal it needs the --digest that describe prints.`,
+		Example: `  kubectl vestibule approve workload/web --reason="ticket 4711"
+  kubectl vestibule describe workload/web
+  kubectl vestibule approve workload/web --digest=DIGEST`,
+	}
+	cmd.Flags().StringVar(&o.reason, "reason", "", "Why the check is passed, for the object's record")
+	cmd.Flags().BoolVar(&o.override, "override", false, "Pass a check in place of its answerers. It takes the group system:masters and a --reason, and is recorded")
+	return o.command(cmd)
 }
 
 func (p *program) rejectCommand() *cobra.Command {
+	o := &answerOptions{program: p, rejects: true}
 	cmd := &cobra.Command{
 		Use:     "reject TYPE/NAME --reason=TEXT",
-		Short:   "Fail the step that an object waits for, so that the server deletes the object",
+		Short:   "Refuse a staged change, or a new object, which the server then deletes",
 		Example: `  kubectl vestibule reject workload/web --step=approval.example.com --reason="no change ticket"`,
 	}
-	o := &answerOptions{program: p, reason: cmd.Flags().String("reason", "", "What the object's creator is told (required)")}
+	cmd.Flags().StringVar(&o.reason, "reason", "", "What the requester is told (required)")
 	return o.command(cmd)
 }
 
@@ -75,32 +87,45 @@ func (p *program) rejectCommand() *cobra.Command {
 // Otherwise the answer could go to a step that the user has not seen.
 func (o *answerOptions) run(ctx context.Context, c *cluster, t target) error {
 	retriable := func(err error) bool { return o.digest != "" && apierrors.IsConflict(err) }
-	return retry.OnError(retry.DefaultRetry, retriable, func() error { return o.answer(ctx, c, t) })
+	return retry.OnError(retry.DefaultRetry, retriable, func() error {
+		d, err := inspect(ctx, c.config, t)
+		switch {
+		case err != nil:
+			return err
+		case d.atChecks():
+			return o.answerCheck(ctx, c, d.summary)
+		}
+		return o.answerInitializer(ctx, c, t, d)
+	})
 }
 
-// answer edits the state for the step at the head, and writes only that. The token in it
+func mismatch(t target) error {
+	return fmt.Errorf("%s does not match --digest: it was replaced or edited, or has another step or change; nothing was changed, so describe it again", t)
+}
+
+// answerInitializer edits the state for the step at the head, and writes only that. The token in it
 // ties the answer to this step of this object, and the resource version to this content.
-func (o *answerOptions) answer(ctx context.Context, c *cluster, t target) error {
-	before, err := inspect(ctx, c.config, t)
-	if err != nil {
-		return err
-	}
+func (o *answerOptions) answerInitializer(ctx context.Context, c *cluster, t target, before description) (err error) {
 	step := before.Initializer
 	switch {
 	case before.Phase == phaseRevealed:
-		return fmt.Errorf("%s is not pending", t)
+		return before.nothingStaged()
 	case before.Phase != phasePending:
 		return before.err()
 	case o.step != "" && o.step != step:
 		return fmt.Errorf("%s waits for %s, not %s; nothing was changed", t, step, o.step)
 	case o.digest != "" && o.digest != before.Digest:
-		return fmt.Errorf("%s does not match --digest: it was replaced or edited, or is at another step; nothing was changed, so describe it again", t)
+		return mismatch(t)
+	case o.override:
+		return fmt.Errorf("%s waits for initializer %s, and --override is for checks; nothing was changed", t, step)
+	case o.reason != "" && !o.rejects:
+		printLine(o.ErrOut, "Warning: %s is an initializer, so the --reason is not recorded", step)
 	}
 	obj := before.object
-	if o.reason == nil {
+	if !o.rejects {
 		err = initialization.Complete(obj, step)
 	} else {
-		err = initialization.Reject(obj, step, errors.New(*o.reason))
+		err = initialization.Reject(obj, step, errors.New(o.reason))
 	}
 	if err != nil {
 		return err
@@ -117,7 +142,7 @@ func (o *answerOptions) answer(ctx context.Context, c *cluster, t target) error 
 	if err != nil {
 		return err
 	}
-	options := metav1.PatchOptions{FieldManager: "kubectl-vestibule"}
+	options := metav1.PatchOptions{FieldManager: ownManager}
 	if o.dryRun == "server" {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
@@ -130,7 +155,7 @@ func (o *answerOptions) answer(ctx context.Context, c *cluster, t target) error 
 func (o *answerOptions) print(step string, s summary) error {
 	outcome := "approved; now waits for " + s.step()
 	switch {
-	case o.reason != nil:
+	case o.rejects:
 		outcome = "rejected"
 	case s.Phase == phaseRevealed:
 		outcome = "approved; revealed"

@@ -41,11 +41,12 @@ func (p *program) applyCommand() *cobra.Command {
 
 Exits with 0 if every object is visible with this content, as admission and the
 initializers edited it; 2 if one is refused, fails, or is deleted or overwritten
-meanwhile; and 3 if one is still pending, at --timeout or for want of --wait.`,
+meanwhile; and 3 if one is still pending or its change still staged, at --timeout
+or for want of --wait. With --wait, a change that has passed its checks is sent again.`,
 		Example: "  kubectl vestibule apply -f web.yaml --wait\n  kubectl vestibule apply -f manifests/ --wait --timeout=1h",
 		PreRunE: checkTimeout(&o.timeout),
 	}
-	cmd.Flags().BoolVar(&o.wait, "wait", false, "Wait for the initializers, however long they take")
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "Wait for the initializers and checks, however long they take")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "How long the whole command may take; 0 leaves it to the steps' own deadlines")
 	cmd.Flags().BoolVar(&o.force, "force-conflicts", false, "Take over fields that another manager owns")
 	cmd.Flags().StringVar(&o.fieldManager, "field-manager", "kubectl", "The manager that owns the applied fields")
@@ -114,6 +115,8 @@ func (o *applyOptions) applyAll(ctx context.Context, c *cluster, all []*applicat
 				progress.width, progress.prefix = 0, a.String()+": "
 			}
 			switch {
+			case a.last.Phase == phaseChanged || a.last.Phase == phaseStaged && o.wait:
+				waits.Go(func() error { return o.awaitChange(ctx, c, a, progress) })
 			case a.last.Phase != phasePending || !o.wait:
 			case a.GroupResource() == schema.GroupResource{Resource: "namespaces"}: // later objects may go into it
 				if err := o.awaitReveal(ctx, c, a, progress); err != nil {
@@ -134,29 +137,59 @@ func (o *applyOptions) awaitReveal(ctx context.Context, c *cluster, a *applicati
 	if l.err != nil {
 		return fmt.Errorf("%s is pending, and cannot be followed: %w", a.target, l.err)
 	}
-	if items := l.list.Items; len(items) == 1 && items[0].UID == a.last.UID && summarize(a.resource, &items[0]).Phase != phaseRevealed {
+	if items := l.list.Items; len(items) == 1 && items[0].UID == a.last.UID && !summarize(a.resource, &items[0]).live() {
 		a.last = summarize(a.resource, &items[0])
 	} else { // It has ended already. The events since the apply say how.
 		l.list.ResourceVersion, l.list.Items = a.last.object.ResourceVersion, []metav1.PartialObjectMetadata{*a.last.object}
 	}
-	if a.last, err = o.await(ctx, c, l, a.last, progress); err != nil {
+	if a.last, err = o.await(ctx, c, l, a.last, progress, summary.waits); err != nil {
 		return fmt.Errorf("%s is pending, and cannot be followed: %w", a.target, err)
 	}
 	if a.last.Phase == phasePending {
-		return a.stillPending(fmt.Sprint(" after ", o.timeout))
+		return a.last.stillWaits(fmt.Sprint(" after ", o.timeout))
 	}
 	return a.last.err()
 }
 
-func (a *application) stillPending(remark string) error {
-	return exitStatus{fmt.Errorf("%s still waits for %s%s", a.target, a.last.Initializer, remark), exitTimedOut}
+// awaitChange sends a manifest again when its change has passed. It does so too when another
+// request has made that take effect, since only the reply proves that this content is live.
+func (o *applyOptions) awaitChange(ctx context.Context, c *cluster, a *application, progress *progress) (err error) {
+	for outages := 0; a.last.Phase == phaseChanged || a.last.Phase == phaseStaged && o.wait; {
+		if a.last, err = o.awaitPass(ctx, c, a.last, progress); err != nil {
+			return fmt.Errorf("the change to %s is staged, and cannot be followed: %w", a.target, err)
+		}
+		if err := a.last.err(); err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return a.last.stillWaits(fmt.Sprint(" after ", o.timeout))
+		}
+		err := o.send(ctx, c, a)
+		if _, verdict := errors.AsType[exitStatus](err); verdict || ctx.Err() != nil || outages == maxRetries {
+			return err
+		}
+		if err != nil { // It may have been withdrawn by the time that the server is back.
+			outages++
+			l := c.listThroughOutages(ctx, a.resource, a.byName())
+			if l.err != nil || len(l.list.Items) == 0 {
+				return err
+			}
+			if s := summarize(a.resource, &l.list.Items[0]); a.last.Change != nil {
+				a.last = a.last.changeIn(s)
+			}
+		}
+	}
+	if a.last.Phase == phasePending { // It was deleted just before it was sent again.
+		return o.awaitReveal(ctx, c, a, progress)
+	}
+	return a.last.err()
 }
 
 // confirm checks that nothing has undone one apply during the wait for another.
 func (o *applyOptions) confirm(ctx context.Context, c *cluster, all []*application) error {
 	for _, a := range all {
-		if a.last.Phase == phasePending {
-			return a.stillPending("; with --wait, this command waits for it")
+		if a.last.waits() {
+			return a.last.stillWaits("; with --wait, this command waits for it")
 		}
 		now, err := c.get(ctx, a.target)
 		switch {

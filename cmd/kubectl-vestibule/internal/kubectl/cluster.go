@@ -26,6 +26,8 @@ type cluster struct {
 	// reader sees pending objects, and only their metadata, which holds the state.
 	// It prints no warnings: a search would get one for each deprecated API.
 	reader metadata.Interface
+	// writer is for requests that [resource.direct] directs.
+	writer *rest.RESTClient
 
 	namespace         string
 	explicitNamespace bool
@@ -47,13 +49,16 @@ func (p *program) connect() (c *cluster, err error) {
 	if c.mapper, err = p.flags.ToRESTMapper(); err != nil {
 		return nil, err
 	}
+	if c.writer, err = c.restClient(c.config.WarningHandler); err != nil {
+		return nil, err
+	}
 	quiet := initialization.OptIn(c.config)
 	quiet.WarningHandler = rest.NoWarnings{}
 	c.reader, err = metadata.NewForConfig(quiet)
 	return c, err
 }
 
-// restClient returns a client for requests that [resource.submit] directs. It does not see pending objects.
+// restClient returns a client for requests that [resource.direct] directs. It does not see pending objects.
 func (c *cluster) restClient(warnings rest.WarningHandler) (*rest.RESTClient, error) {
 	config := dynamic.ConfigFor(c.config)
 	config.GroupVersion, config.WarningHandler = nil, warnings
@@ -76,11 +81,20 @@ func (r resource) in(client metadata.Interface) metadata.ResourceInterface {
 	return client.Resource(r.GroupVersionResource).Namespace(r.namespace)
 }
 
+// direct makes req go to the resource.
+func (r resource) direct(req *rest.Request) *rest.Request {
+	return req.AbsPath(dynamic.LegacyAPIPathResolverFunc(r.GroupVersion().WithKind(r.kind)), r.Group, r.Version).
+		NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.Resource)
+}
+
 // submit makes req carry a manifest to the resource, whose server must know all its fields.
 func (r resource) submit(req *rest.Request, manifest []byte, fieldManager string) *rest.Request {
-	return req.AbsPath(dynamic.LegacyAPIPathResolverFunc(r.GroupVersion().WithKind(r.kind)), r.Group, r.Version).
-		NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.Resource).
-		Param("fieldManager", fieldManager).Param("fieldValidation", metav1.FieldValidationStrict).Body(manifest)
+	return r.direct(req).Param("fieldManager", fieldManager).Param("fieldValidation", metav1.FieldValidationStrict).Body(manifest)
+}
+
+// reviews names the resource's subresource as a role does.
+func (r resource) reviews() string {
+	return r.GroupResource().String() + "/" + initialization.ReviewSubresource
 }
 
 func resourceOf(mapping *meta.RESTMapping, namespace string) resource {
@@ -121,6 +135,14 @@ type target struct {
 
 func (t target) String() string { return t.resource.String() + "/" + t.name }
 
+// arguments name the target in a command that a message suggests.
+func (t target) arguments() string {
+	if t.namespace == "" {
+		return t.String()
+	}
+	return t.String() + " -n " + t.namespace
+}
+
 // splitTarget reads TYPE/NAME or TYPE NAME.
 func splitTarget(args []string) (resourceType, name string, ok bool) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
@@ -152,4 +174,12 @@ func (c *cluster) targetOf(obj *unstructured.Unstructured) (target, error) {
 
 func (c *cluster) get(ctx context.Context, t target) (*metav1.PartialObjectMetadata, error) {
 	return t.in(c.reader).Get(ctx, t.name, metav1.GetOptions{})
+}
+
+func (c *cluster) summary(ctx context.Context, t target) (summary, error) {
+	obj, err := c.get(ctx, t)
+	if err != nil {
+		return summary{}, err
+	}
+	return summarize(t.resource, obj), nil
 }

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/utils/clock"
 )
 
@@ -38,12 +39,15 @@ type program struct {
 	flags  *genericclioptions.ConfigFlags
 	format format
 	clock  clock.PassiveClock
+	// interactive is set if a person reads standard error, and can reply on standard input.
+	interactive bool
 }
 
 // Run runs a command line, the program's name first, and returns its exit code.
 // Under the name kubectl_complete-vestibule it completes the line instead, as kubectl expects.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	p := &program{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true), clock: clock.RealClock{}}
+	p.interactive = printers.IsTerminal(streams.In) && printers.IsTerminal(streams.ErrOut)
 	root := p.command()
 	root.SetArgs(args[1:])
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
@@ -67,10 +71,10 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 func (p *program) command() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-vestibule",
-		Short: "See what waits for initializers, and act on it",
-		Long: `See what waits for initializers, and act on it.
+		Short: "See what waits for initializers and checks, and act on it",
+		Long: `See what waits for initializers and checks, and act on it.
 
-Exit codes: 0 success; 1 error; 2 the object failed or is refused; 3 it is still pending.`,
+Exit codes: 0 success; 1 error; 2 the object or the change failed or is refused; 3 it still waits.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl vestibule"},
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -83,7 +87,8 @@ Exit codes: 0 success; 1 error; 2 the object failed or is refused; 3 it is still
 	})
 	p.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&p.format, "output", "o", "Output format: json or yaml")
-	root.AddCommand(p.pendingCommand(), p.describeCommand(), p.approveCommand(), p.rejectCommand(), p.applyCommand(), p.waitCommand(), p.explainCommand())
+	root.AddCommand(p.pendingCommand(), p.describeCommand(), p.approveCommand(), p.rejectCommand(), p.withdrawCommand(), p.resendCommand(),
+		p.applyCommand(), p.waitCommand(), p.explainCommand())
 	completeFlag(root, "output", cobra.FixedCompletions([]string{formatJSON, formatYAML}, cobra.ShellCompDirectiveNoFileComp))
 	completeFlag(root, "namespace", p.completion(completeNamespaces))
 	completeFlag(root, "context", p.completeContexts)

@@ -55,7 +55,7 @@ func completeTypes(_ context.Context, c *cluster, args []string, _ string) (name
 	return names
 }
 
-// completeObjects offers pending objects, as TYPE/NAME or as the NAME after a TYPE.
+// completeObjects offers pending objects and those with a staged change, as TYPE/NAME or as the NAME after a TYPE.
 func completeObjects(ctx context.Context, c *cluster, args []string, word string) (names []string) {
 	resourceType, _, typed := strings.Cut(word, "/")
 	prefix := resourceType + "/"
@@ -75,7 +75,10 @@ func completeObjects(ctx context.Context, c *cluster, args []string, word string
 	if err != nil {
 		return nil
 	}
-	return c.listPending(ctx, r).names(prefix)
+	for _, l := range c.listWaiting(ctx, r) {
+		names = append(names, l.names(prefix)...)
+	}
+	return names
 }
 
 func completeStep(ctx context.Context, c *cluster, args []string, _ string) []string {
@@ -83,11 +86,11 @@ func completeStep(ctx context.Context, c *cluster, args []string, _ string) []st
 	if err != nil {
 		return nil
 	}
-	obj, err := c.get(ctx, t)
-	if err != nil {
-		return nil
+	s, _ := c.summary(ctx, t)
+	if s.atChecks() {
+		return s.openChecks()
 	}
-	return strings.Fields(summarize(t.resource, obj).Initializer)
+	return strings.Fields(s.Initializer)
 }
 
 func completeNamespaces(ctx context.Context, c *cluster, _ []string, _ string) []string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/rules"
@@ -26,11 +27,12 @@ type description struct {
 func (p *program) describeCommand() *cobra.Command {
 	return p.objectCommand(&cobra.Command{
 		Use:   "describe TYPE/NAME",
-		Short: "Show an object's steps and content, and what holds it up",
-		Long: `Show a pending object's steps: done, running and to come. Then show its content,
-with a digest that binds approve or reject to what you have read.
+		Short: "Show an object's steps, checks and content, and what holds it up",
+		Long: `Show a pending object's steps and checks, or the checks of a staged change. Then show
+the content or the diff, with a digest that binds approve or reject to what you have read.
+Of a live object, show who passed its checks, and how its last change ended if that failed.
 
-It also checks whether you may take the running step. To check an initializer's
+It also checks whether you may answer. To check an initializer's
 access instead, add --as with the user that it runs as. If that user may not get
 the object, it is read with your own credentials.`,
 		Example: "  kubectl vestibule describe workload/web\n  kubectl vestibule describe workload/web --as=system:serviceaccount:security:scanner",
@@ -39,9 +41,14 @@ the object, it is read with your own credentials.`,
 		if err != nil {
 			return notFound(err)
 		}
-		if d.Phase == phasePending {
-			if d.Access, err = c.access(ctx, t, d.State.Pending[0]); err != nil {
+		if d.waits() {
+			if d.Access, err = c.access(ctx, d.summary); err != nil {
 				printLine(p.ErrOut, "Warning: cannot check your access: %v", err)
+			}
+		}
+		if d.Phase == phaseStaged {
+			if d.content, err = c.stagedContent(ctx, d.summary); err != nil {
+				printLine(p.ErrOut, "Warning: %v", err)
 			}
 		}
 		if p.format != "" {
@@ -51,32 +58,61 @@ the object, it is read with your own credentials.`,
 	})
 }
 
+func (c *cluster) stagedContent(ctx context.Context, s summary) (content, error) {
+	r, err := c.review(ctx, s.target, "")
+	switch {
+	case apierrors.IsForbidden(err):
+		return content{}, fmt.Errorf("the diff is not shown: that takes the verb get on %s", s.target.reviews())
+	case err != nil:
+		return content{}, fmt.Errorf("the diff is not shown: %w", err)
+	}
+	return r.content(s)
+}
+
 func (d description) print(w io.Writer, now time.Time) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	printRow(table, "Name:", d.target.String())
 	if d.Namespace != "" {
 		printRow(table, "Namespace:", d.Namespace)
 	}
-	printRow(table, "Created:", fmt.Sprintf("%s (%s ago)", d.Created.UTC().Format(time.RFC3339), span(now.Sub(d.Created.Time))))
+	printRow(table, "Created:", moment(d.Created.Time, now))
 	if d.State != nil {
 		printRow(table, "Creator:", d.creator())
 	}
 	printRow(table, "Status:", string(d.Phase))
-	if d.Message != "" {
+	if d.Message != "" && !d.atChecks() {
 		printRow(table, "Message:", d.Message)
 	}
-	if d.State != nil {
+	switch {
+	case d.Phase == phaseStaged:
+		printRow(table, "Change:", fmt.Sprintf("by %s at %s", d.Change.Requester, moment(d.Change.Started, now)))
+	case d.Change != nil:
+		printRow(table, "Last change:", fmt.Sprintf("by %s at %s", d.Change.Requester, moment(d.Change.Started, now)))
+		printRow(table, "Outcome:", string(d.Change.Outcome)+": "+d.Change.Message)
+	case d.State != nil && (len(d.State.Done) > 0 || len(d.State.Checks) == 0):
 		printRow(table, "Steps:")
 		d.printSteps(table, now)
+	}
+	if len(d.checks()) > 0 {
+		printRow(table, "Checks:")
+		d.printChecks(table, now)
+	}
+	if len(d.Records) > 0 {
+		printRow(table, "Record of the live object:")
+		d.printRecords(table, now)
 	}
 	printRow(table, "Diagnosis:")
 	for _, finding := range d.diagnose(now) {
 		printRow(table, "  "+finding)
 	}
-	if err := table.Flush(); err != nil {
+	if err := table.Flush(); err != nil || d.Object == nil {
 		return err
 	}
-	return d.content.print(w)
+	if err := d.content.print(w); err != nil {
+		return err
+	}
+	printLine(w, "To answer for this content and no other, give approve or reject --digest=%s", d.Digest)
+	return nil
 }
 
 func (d description) printSteps(w io.Writer, now time.Time) {
@@ -90,6 +126,10 @@ func (d description) printSteps(w io.Writer, now time.Time) {
 		printRow(w, name(i+1, step.Name), state, "took "+span(step.Finished.Sub(step.Started)), "-", "-")
 	}
 	for i, step := range d.State.Pending {
+		if step.Name == initialization.ChecksStep {
+			printRow(w, name(d.Step+i, "checks"), "see below", "-", "-", "-")
+			continue
+		}
 		state, timing := "to come", "up to "+span(time.Duration(step.TimeoutSeconds)*time.Second)
 		switch {
 		case d.Phase != phasePending && i == 0:
@@ -102,18 +142,30 @@ func (d description) printSteps(w io.Writer, now time.Time) {
 				timing += " left"
 			}
 		}
-		onTimeout := "fail"
-		if step.FailurePolicy == registrationv1.Ignore {
-			onTimeout = "skip"
-		}
-		printRow(w, name(d.Step+i, step.Name), state, timing, onTimeout, cmp.Or(rules.ListSubjects(step), "any"))
+		printRow(w, name(d.Step+i, step.Name), state, timing, onTimeout(step), cmp.Or(rules.ListSubjects(step), "any"))
 	}
+}
+
+func onTimeout(step initialization.Step) string {
+	if step.FailurePolicy == registrationv1.Ignore {
+		return "skip"
+	}
+	return "fail"
 }
 
 func (d description) diagnose(now time.Time) []string {
 	switch d.Phase {
 	case phaseRevealed:
-		return []string{"It waits for nothing. A revealed object keeps no record of its steps."}
+		if d.Change != nil && d.Change.Outcome == initialization.OutcomeRejected && now.Before(d.Change.Deadline) {
+			return []string{fmt.Sprintf("It waits for nothing. For %s the same change is refused again; for a new review, first run: kubectl vestibule withdraw %s",
+				timeUntil(d.Change.Deadline, now), d.target.arguments())}
+		}
+		return []string{"It waits for nothing. A revealed object keeps no record of its initializers."}
+	case phaseStaged:
+		if d.passed() {
+			return []string{fmt.Sprintf("The change has passed. It takes effect if it is sent again within %s: kubectl vestibule resend %s", d.timeLeft(now), d.target.arguments())}
+		}
+		return append([]string{"The live object stays as it is until the change has passed, and a request asks for it."}, d.Access.checkFindings(d.target)...)
 	case phaseUnreadable:
 		return []string{"The server leaves an object whose state it cannot read. Delete it and create it again."}
 	case phaseFailed, phaseDeleted:
@@ -125,6 +177,9 @@ func (d description) diagnose(now time.Time) []string {
 	var findings []string
 	if d.overdue(now) {
 		findings = append(findings, "The deadline has passed, and the server should have acted. If this lasts, read the server's log.")
+	}
+	if d.atChecks() {
+		return append(findings, d.Access.checkFindings(d.target)...)
 	}
 	findings = append(findings, d.Access.findings(d.target, d.State.Pending[0])...)
 	switch {

@@ -25,7 +25,8 @@ func (p *program) explainCommand() *cobra.Command {
 		Use:   "explain -f FILE",
 		Short: "Show what admission would do to a manifest, and store nothing",
 		Long: `Show what admission would do to a manifest: each plugin that acts and what it
-changes, who refuses and why, and the initializers that would run.
+changes, who refuses and why, the initializers that would run, and the checks
+that it would wait for.
 
 This is a server-side dry run of a create or, if the object exists, of an apply.
 Exits with 2 if any object would be refused.`,

@@ -60,6 +60,23 @@ func printData[T any](w io.Writer, f format, value T) error {
 	return err
 }
 
+// escapedYAML spells out the control codes that printData makes spaces, so that a diff shows one that has taken a space's place.
+func escapedYAML[T any](value T) ([]byte, error) {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	var escaped []byte
+	for _, r := range string(encoded) {
+		if text := string(r); plaintext.Line(text) == text {
+			escaped = append(escaped, text...)
+		} else {
+			escaped = fmt.Appendf(escaped, `<U+%04X>`, r)
+		}
+	}
+	return yaml.JSONToYAML(escaped)
+}
+
 func printLine(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, plaintext.Line(fmt.Sprintf(format, args...)))
 }
@@ -78,6 +95,18 @@ type warningPrinter struct{ w io.Writer }
 
 func (p warningPrinter) HandleWarningHeader(_ int, _, text string) {
 	printLine(p.w, "Warning: %s", text)
+}
+
+// moment is a time in the past, and its age.
+func moment(t, now time.Time) string {
+	return fmt.Sprintf("%s (%s ago)", t.UTC().Format(time.RFC3339), span(now.Sub(t)))
+}
+
+func timeUntil(deadline, now time.Time) string {
+	if !now.Before(deadline) {
+		return "overdue"
+	}
+	return span(deadline.Sub(now))
 }
 
 // span is a length of time as kubectl writes an age. Clocks differ, so it may be negative.

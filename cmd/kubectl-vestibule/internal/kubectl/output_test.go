@@ -91,6 +91,12 @@ func TestNoControlCodeIsPrinted(t *testing.T) {
 		if err := (description{s, &access{User: codes}, shown}).print(out, now); err != nil {
 			t.Fatal(err)
 		}
+		shown.OldObject = &unstructured.Unstructured{Object: map[string]any{codes: "b" + codes}}
+		change := staged(t, initialization.Change{Requester: codes, Checks: []initialization.Check{{Step: initialization.Step{Name: codes}, By: []string{codes}, Message: codes}}})
+		change.Records = map[string]initialization.Record{codes: {Requester: codes, Message: codes}}
+		if err := (description{change, nil, shown}).print(out, now); err != nil {
+			t.Fatal(err)
+		}
 		(&progress{w: out}).show(s, now)
 		warningPrinter{out}.HandleWarningHeader(299, "", codes)
 		if strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) || strings.Contains(out.String(), "\n\t") {
@@ -124,6 +130,8 @@ func TestMistakesNeedNoServer(t *testing.T) {
 		"approve a/b --step=":       "--step is empty",
 		"approve a/b --dry-run=yes": `give "none" or "server"`,
 		"reject a/b":                "give a --reason",
+		"approve a/b --override":    "recorded with the override",
+		"resend a/b --timeout=-1s":  "--timeout is negative",
 		"wait a/b --timeout=-1s":    "--timeout is negative",
 		"explain":                   "name a manifest with -f",
 		"explain -f -":              "document 1: an object needs an apiVersion and a kind",

@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/vestibule/vestibule/initialization"
 )
 
 type pendingOptions struct {
@@ -22,8 +26,8 @@ func (p *program) pendingCommand() *cobra.Command {
 	o := &pendingOptions{program: p}
 	cmd := &cobra.Command{
 		Use:   "pending [TYPE]",
-		Short: "List the objects that wait for an initializer",
-		Long: `List the objects that wait for an initializer.
+		Short: "List the new objects and the staged changes that wait",
+		Long: `List the new objects that wait for an initializer or a check, and the staged changes.
 
 Without TYPE, every resource that you may list is searched, cluster-scoped ones too.`,
 		Example:           "  kubectl vestibule pending -A\n  kubectl vestibule pending workloads --watch",
@@ -79,8 +83,8 @@ func (o *pendingOptions) search(ctx context.Context, c *cluster, args []string) 
 		if err != nil {
 			return search{}, err
 		}
-		l := c.listPending(ctx, r)
-		return search{found: []listing{l}}, l.err
+		found := c.listWaiting(ctx, r)
+		return search{found: found}, found[len(found)-1].err
 	}
 	s, err := c.searchAll(ctx)
 	if err != nil || len(s.forbidden) == 0 {
@@ -120,7 +124,7 @@ func (o *pendingOptions) printer() func(...summary) error {
 				row("NAMESPACE", "NAME", "STEP", "CREATOR", "AGE", "TIME LEFT", "MESSAGE")
 				needsHeaders = false
 			}
-			row(cmp.Or(s.Namespace, "-"), s.target.String(), s.step(), s.creator(), span(now.Sub(s.Created.Time)), s.timeLeft(now), cmp.Or(s.note(), "-"))
+			row(cmp.Or(s.Namespace, "-"), s.target.String(), s.step(), s.creator(), s.age(now), s.timeLeft(now), cmp.Or(s.note(), "-"))
 		}
 		return table.Flush()
 	}
@@ -139,9 +143,19 @@ func (o *pendingOptions) follow(ctx context.Context, c *cluster, s search) error
 	watching := len(s.found)
 	for _, l := range s.found {
 		watches.Go(func() {
+			shown := map[types.UID]*initialization.Change{}
+			for _, listed := range (search{found: []listing{l}}).summaries() {
+				shown[listed.UID] = listed.Change
+			}
 			err := c.follow(ctx, l, func(ch change) {
-				if ch.left {
+				switch {
+				case ch.left:
+					delete(shown, ch.UID)
 					ch.summary = c.whyLeft(ctx, ch.summary)
+				case sameChange(shown[ch.UID], ch.Change): // The write was to the live object.
+					return
+				default:
+					shown[ch.UID] = ch.Change
 				}
 				output.Lock()
 				defer output.Unlock()
@@ -153,7 +167,7 @@ func (o *pendingOptions) follow(ctx context.Context, c *cluster, s search) error
 			defer output.Unlock()
 			if watching--; watching == 0 {
 				stop(err)
-			} else if ctx.Err() == nil {
+			} else if ctx.Err() == nil && l.options.LabelSelector == initialization.Label {
 				printLine(o.ErrOut, "Warning: not watching %s: %v", l.GroupResource(), err)
 			}
 		})
@@ -165,7 +179,11 @@ func (o *pendingOptions) follow(ctx context.Context, c *cluster, s search) error
 	return context.Cause(ctx)
 }
 
-// whyLeft finds out why an object left a watch of the label, to which a reveal looks like a deletion.
+func sameChange(a, b *initialization.Change) bool {
+	return a != nil && b != nil && a.ID == b.ID && reflect.DeepEqual(a.Checks, b.Checks)
+}
+
+// whyLeft finds out why an object left a watch of a label, to which a reveal or the end of a change looks like a deletion.
 func (c *cluster) whyLeft(ctx context.Context, last summary) summary {
 	if last.Phase == phaseFailed || last.Phase == phaseDeleted {
 		last.Phase = phaseDeleted
@@ -173,11 +191,13 @@ func (c *cluster) whyLeft(ctx context.Context, last summary) summary {
 	}
 	obj, err := c.get(ctx, last.target)
 	switch {
+	case err == nil && last.Phase == phaseStaged:
+		return last.changeIn(summarize(last.target.resource, obj))
 	case err == nil && obj.UID == last.UID:
 		return summarize(last.target.resource, obj)
 	case err == nil || apierrors.IsNotFound(err):
 		return last.removed()
 	}
-	last.Phase, last.Message = phaseGone, "revealed or deleted: "+err.Error()
+	last.Phase, last.Message = phaseGone, "it waits no more, and cannot be read: "+err.Error()
 	return last
 }

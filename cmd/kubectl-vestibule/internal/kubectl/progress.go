@@ -37,7 +37,7 @@ func newProgress(w io.Writer) *progress {
 }
 
 func (p *progress) show(s summary, now time.Time) {
-	if s.State == nil {
+	if s.State == nil && s.Change == nil {
 		return // nothing is known of it yet
 	}
 	line := p.prefix + strings.TrimSuffix(fmt.Sprintf("Waiting for %s (time left: %s): %s", s.step(), s.timeLeft(now), s.Message), ": ")

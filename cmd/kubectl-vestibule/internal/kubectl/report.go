@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,7 @@ type report struct {
 	Steps        []explanation.Step    `json:"steps,omitempty"`
 	Warnings     []string              `json:"warnings,omitempty"`
 	Initializers []initialization.Step `json:"initializers,omitempty"`
+	Checks       []string              `json:"checks,omitempty"`
 	// Either Refusal or Object is set.
 	Refusal *metav1.Status  `json:"refusal,omitempty"`
 	Object  json.RawMessage `json:"object,omitempty"`
@@ -36,9 +38,15 @@ type report struct {
 	target target
 }
 
+// checksWarning is how a dry run names the checks that it has not called.
+var checksWarning = regexp.MustCompile(`^this would wait for checks? "(.+)", which may reject it$`)
+
 // HandleWarningHeader makes a report the rest.WarningHandler of its dry run.
 func (r *report) HandleWarningHeader(_ int, _, text string) {
 	r.Warnings = append(r.Warnings, text)
+	if match := checksWarning.FindStringSubmatch(text); match != nil {
+		r.Checks = strings.Split(match[1], `", "`)
+	}
 }
 
 // refuser returns the plugin that refused, if one did.
@@ -62,19 +70,26 @@ func (r *report) print(w io.Writer) {
 		printLine(w, "  The server of this resource does not say what its plugins did.")
 	}
 	for _, text := range r.Warnings {
-		if !slices.ContainsFunc(r.Steps, func(step explanation.Step) bool { return slices.Contains(step.Warnings, text) }) {
+		if !checksWarning.MatchString(text) && !slices.ContainsFunc(r.Steps, func(step explanation.Step) bool { return slices.Contains(step.Warnings, text) }) {
 			printLine(w, "  Warning: %s", text)
 		}
 	}
 	switch {
 	case r.Refusal != nil:
 		printLine(w, "  Refused by %s (%d): %s", cmp.Or(r.refuser(), "the server"), r.Refusal.Code, r.Refusal.Message)
+	case len(r.Checks) > 0 && r.Operation == "update":
+		printLine(w, "  Admitted, and staged until these checks have passed: %s", strings.Join(r.Checks, ", "))
+	case len(r.Checks) > 0 && len(r.Initializers) == 0:
+		printLine(w, "  Admitted, and hidden until these checks have passed: %s", strings.Join(r.Checks, ", "))
 	case len(r.Initializers) == 0:
-		printLine(w, "  Admitted. No initializer would run.")
+		printLine(w, "  Admitted. No initializer would run, and no check.")
 	default:
 		printLine(w, "  Admitted, and hidden until these initializers have run:")
 		for i, step := range r.Initializers {
 			printLine(w, "    %d/%d %s (%s)", i+1, len(r.Initializers), step.Name, policy(step))
+		}
+		if len(r.Checks) > 0 {
+			printLine(w, "  Then it waits for these checks, unless the initializers change which match: %s", strings.Join(r.Checks, ", "))
 		}
 	}
 }

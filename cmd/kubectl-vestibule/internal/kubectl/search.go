@@ -30,8 +30,13 @@ func (c *cluster) list(ctx context.Context, r resource, options metav1.ListOptio
 	return listing{r, options, list, err}
 }
 
-func (c *cluster) listPending(ctx context.Context, r resource) listing {
-	return c.list(ctx, r, metav1.ListOptions{LabelSelector: initialization.Label})
+// listWaiting lists the pending objects and then, if it may, those with a staged change. No one selector finds both.
+func (c *cluster) listWaiting(ctx context.Context, r resource) []listing {
+	pending := c.list(ctx, r, metav1.ListOptions{LabelSelector: initialization.Label})
+	if pending.err != nil {
+		return []listing{pending}
+	}
+	return []listing{pending, c.list(ctx, r, metav1.ListOptions{LabelSelector: initialization.Staged})}
 }
 
 // gateable returns the resources that can have pending objects. Configurations
@@ -57,7 +62,7 @@ func (c *cluster) gateable() ([]resource, error) {
 	return resources, err
 }
 
-// search is what could be learnt of the pending objects of many resources.
+// search is what could be learnt of the pending objects and staged changes of many resources.
 type search struct {
 	found []listing
 	// forbidden and failures are the gaps in it.
@@ -74,12 +79,12 @@ func (c *cluster) searchAll(ctx context.Context) (search, error) {
 	} else if err != nil {
 		return s, err
 	}
-	listings := make([]listing, len(resources))
-	workqueue.ParallelizeUntil(ctx, concurrentLists, len(resources), func(i int) { listings[i] = c.listPending(ctx, resources[i]) })
+	listings := make([][]listing, len(resources))
+	workqueue.ParallelizeUntil(ctx, concurrentLists, len(resources), func(i int) { listings[i] = c.listWaiting(ctx, resources[i]) })
 	if err := ctx.Err(); err != nil {
 		return s, err
 	}
-	for _, l := range listings {
+	for _, l := range slices.Concat(listings...) {
 		switch {
 		case l.err == nil:
 			s.found = append(s.found, l)
@@ -97,8 +102,8 @@ func (s search) summaries() []summary {
 	for _, l := range s.found {
 		for i := range l.list.Items {
 			// A server that is not ours may ignore the selector.
-			if obj := &l.list.Items[i]; initialization.IsPending(obj) {
-				summaries = append(summaries, summarize(l.resource, obj))
+			if found := summarize(l.resource, &l.list.Items[i]); found.Phase != phaseRevealed {
+				summaries = append(summaries, found)
 			}
 		}
 	}

@@ -24,18 +24,22 @@ import (
 const (
 	// clientSideManager owns what "kubectl apply" sets without --server-side.
 	clientSideManager = "kubectl-client-side-apply"
+	// ownManager is the field manager of the writes that have no manifest.
+	ownManager = "kubectl-vestibule"
 	// maxRetries is client-go's.
 	maxRetries = 10
 )
 
-// send applies a manifest, and sets a.last to the object that holds it: a visible one, or a pending one.
+// send applies a manifest, and sets a.last to the object that holds it: a visible one, a pending one, or one on which it is staged.
 func (o *applyOptions) send(ctx context.Context, c *cluster, a *application) error {
 	obj, err := o.patch(ctx, c, a)
 	if err == nil {
 		obj, err = o.takeOver(ctx, c, a, obj)
 	}
 	if err == nil {
-		a.last = summarize(a.resource, obj)
+		if a.last = summarize(a.resource, obj); a.last.live() { // What is staged on it is another change.
+			a.last.Phase, a.last.Message = phaseRevealed, ""
+		}
 		return a.last.err()
 	}
 	if stub := heldObject(err, a.target); stub != nil {
@@ -43,6 +47,8 @@ func (o *applyOptions) send(ctx context.Context, c *cluster, a *application) err
 		return nil
 	}
 	switch {
+	case isStaged(err):
+		return c.findStaged(ctx, a, err)
 	case hasFailed(err):
 		return refusedf("%s failed: %w", a.target, err)
 	case outage.Is(err) || apierrors.IsUnauthorized(err):
@@ -53,18 +59,29 @@ func (o *applyOptions) send(ctx context.Context, c *cluster, a *application) err
 	return refusedf("%s was refused: %w", a.target, err)
 }
 
+// findStaged sets a.last to the object whose change the server has stopped holding, and to what has become of that.
+func (c *cluster) findStaged(ctx context.Context, a *application, held error) error {
+	l := c.listThroughOutages(ctx, a.resource, a.byName()) // a server that stops ends its holds
+	if l.err != nil {
+		return fmt.Errorf("the change to %s is staged, and cannot be followed: %w", a.target, l.err)
+	}
+	status, _ := errors.AsType[*apierrors.StatusError](held)
+	if len(l.list.Items) == 0 || l.list.Items[0].UID != status.ErrStatus.Details.UID {
+		return refusedf("%s was deleted while its change waited", a.target)
+	}
+	s := summarize(a.resource, &l.list.Items[0])
+	a.last = s.changeIn(s)
+	return a.last.err()
+}
+
 // patch does not opt in to pending objects, which would let it edit one behind the steps that are done.
 // Nor does it let client-go repeat a held create: after the reveal that is an update, and undoes the initializers' edits.
 func (o *applyOptions) patch(ctx context.Context, c *cluster, a *application) (*metav1.PartialObjectMetadata, error) {
-	client, err := c.restClient(c.config.WarningHandler)
-	if err != nil {
-		return nil, err
-	}
 	obj := &metav1.PartialObjectMetadata{}
 	var seconds, retries int
 	retryAfter := wait.DelayFunc(func() time.Duration { return time.Duration(seconds) * time.Second })
 	return obj, retryAfter.Until(ctx, true, true, func(ctx context.Context) (done bool, _ error) {
-		result := a.submit(client.Patch(types.ApplyYAMLPatchType), a.manifest, o.fieldManager).
+		result := a.submit(c.writer.Patch(types.ApplyYAMLPatchType), a.manifest, o.fieldManager).
 			Name(a.name).Param("force", strconv.FormatBool(o.force)).MaxRetries(0).Do(ctx)
 		err := result.Error()
 		if body, _ := result.Raw(); err == nil {
@@ -72,7 +89,7 @@ func (o *applyOptions) patch(ctx context.Context, c *cluster, a *application) (*
 		}
 		var later bool
 		seconds, later = apierrors.SuggestsClientDelay(err)
-		if retries++; later && retries <= maxRetries && !hasFailed(err) && !apierrors.HasStatusCause(err, initialization.CauseUninitialized) {
+		if retries++; later && retries <= maxRetries && !hasFailed(err) && !isStaged(err) && !apierrors.HasStatusCause(err, initialization.CauseUninitialized) {
 			return false, nil
 		}
 		return true, err
@@ -112,9 +129,15 @@ func heldObject(err error, t target) *metav1.PartialObjectMetadata {
 	}}
 }
 
-// hasFailed reports whether err is the end of a pending object, whatever its code.
+// isStaged reports whether err says that the request's own change waits. Another user's has the same cause, with 403.
+func isStaged(err error) bool {
+	return apierrors.IsTimeout(err) && apierrors.HasStatusCause(err, initialization.CauseStaged)
+}
+
+// hasFailed reports whether err is the end of a pending object or a staged change, whatever its code.
 func hasFailed(err error) bool {
 	return slices.ContainsFunc([]metav1.CauseType{
 		initialization.CauseRejected, initialization.CauseDenied, initialization.CauseTimedOut, initialization.CauseDeleted, initialization.CauseWithdrawn,
+		initialization.CauseCheckRejected, initialization.CauseCheckTimedOut, initialization.CauseSuperseded,
 	}, func(cause metav1.CauseType) bool { return apierrors.HasStatusCause(err, cause) })
 }

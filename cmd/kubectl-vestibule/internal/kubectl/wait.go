@@ -17,10 +17,13 @@ func (p *program) waitCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "wait TYPE/NAME",
-		Short: "Wait until an object is revealed",
-		Long: `Wait until an object is revealed, showing its progress on standard error.
+		Short: "Wait until an object is revealed, or its staged change takes effect",
+		Long: `Wait until an object is revealed or, if it is live, until its staged change takes
+effect. Progress goes to standard error. This sends nothing: a change that has passed
+waits on until someone sends it again, as "resend --wait" does.
 
-Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --timeout.`,
+Exits with 0 once it is revealed or changed; 2 if it fails or is deleted, or if its
+last change ended without taking effect; and 3 after --timeout.`,
 		Example: "  kubectl vestibule wait workload/web --timeout=10m",
 		PreRunE: checkTimeout(&timeout),
 	}
@@ -35,22 +38,37 @@ Exits with 0 once it is revealed, 2 if it fails or is deleted, and 3 after --tim
 		}
 		ctx, cancel := watchtools.ContextWithOptionalTimeout(ctx, timeout)
 		defer cancel()
-		last, err := p.await(ctx, c, l, summarize(t.resource, &l.list.Items[0]), newProgress(p.ErrOut))
+		s := summarize(t.resource, &l.list.Items[0])
+		if s.Change != nil {
+			s = s.changeIn(s)
+		}
+		s, err := p.await(ctx, c, l, s, newProgress(p.ErrOut), summary.waits)
 		if err != nil {
 			return err
 		}
-		if p.format != "" {
-			if err := printData(p.Out, p.format, last); err != nil {
-				return err
-			}
-		} else if last.Phase == phaseRevealed {
-			printLine(p.Out, "%s revealed", t)
-		}
-		if last.Phase == phasePending {
-			return exitStatus{fmt.Errorf("%s still waits for %s after %s", t, last.step(), timeout), exitTimedOut}
-		}
-		return last.err()
+		return p.conclude(s, timeout)
 	})
+}
+
+// conclude reports how a wait has ended.
+func (p *program) conclude(last summary, timeout time.Duration) error {
+	switch {
+	case p.format != "":
+		if err := printData(p.Out, p.format, last); err != nil {
+			return err
+		}
+	case last.Phase == phaseRevealed:
+		printLine(p.Out, "%s revealed", last.target)
+	case last.Phase == phaseChanged:
+		printLine(p.Out, "%s changed", last.target)
+	}
+	switch {
+	case last.Phase == phasePending && !last.atChecks():
+		return exitStatus{fmt.Errorf("%s still waits for %s after %s", last.target, last.step(), timeout), exitTimedOut}
+	case last.waits():
+		return last.stillWaits(fmt.Sprint(" after ", timeout))
+	}
+	return last.err()
 }
 
 func checkTimeout(timeout *time.Duration) func(*cobra.Command, []string) error {
@@ -67,8 +85,16 @@ func (t target) byName() metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", t.name).String()}
 }
 
-// await follows current, the one object of a listing, until it is no longer pending or ctx's deadline has come.
-func (p *program) await(ctx context.Context, c *cluster, l listing, current summary, progress *progress) (summary, error) {
+// awaitPass follows the change that s has until it has passed or ended, or ctx's deadline has come.
+func (p *program) awaitPass(ctx context.Context, c *cluster, s summary, progress *progress) (summary, error) {
+	l := listing{resource: s.target.resource, options: s.target.byName(), list: &metav1.PartialObjectMetadataList{
+		ListMeta: metav1.ListMeta{ResourceVersion: s.object.ResourceVersion}, Items: []metav1.PartialObjectMetadata{*s.object},
+	}}
+	return p.await(ctx, c, l, s, progress, func(s summary) bool { return s.Phase == phaseStaged && !s.passed() })
+}
+
+// await follows current, the one object of a listing, for as long as it waits or until ctx's deadline has come.
+func (p *program) await(ctx context.Context, c *cluster, l listing, current summary, progress *progress, waits func(summary) bool) (summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes, ended := make(chan change), make(chan error, 1)
@@ -83,7 +109,7 @@ func (p *program) await(ctx context.Context, c *cluster, l listing, current summ
 	defer progress.clear()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	for current.Phase == phasePending {
+	for waits(current) {
 		progress.show(current, p.clock.Now())
 		select {
 		case ch := <-changes:
@@ -92,6 +118,11 @@ func (p *program) await(ctx context.Context, c *cluster, l listing, current summ
 				current = current.removed()
 			case ch.left:
 				current = ch.removed()
+			case current.Phase == phaseStaged:
+				current = current.changeIn(ch.summary)
+			case ch.live(): // A change that is staged by now is not what was waited for.
+				current = ch.summary
+				current.Phase, current.Message = phaseRevealed, ""
 			default:
 				current = ch.summary
 			}
