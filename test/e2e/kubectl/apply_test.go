@@ -39,6 +39,13 @@ func TestApply(t *testing.T) {
 		cluster.Check(t, server.Start(outer.Context()))
 		s.want(0, "vestibule approve workload/web")
 		apply.exits(0, web+" is live")
+
+		apply = s.start(workload("web", "status"), "vestibule apply -f - --wait")
+		apply.prints("Waiting for check status.example.com")
+		cluster.Check(t, server.Kill())
+		cluster.Check(t, server.Start(outer.Context()))
+		s.want(0, approveWeb+digestOf(s))
+		apply.exits(0, web+" is live")
 	})
 	s.run("revealed", testApplyRevealed)
 	s.run("failed", testApplyFailed)

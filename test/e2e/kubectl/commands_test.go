@@ -5,8 +5,6 @@ package kubectl
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"regexp"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,12 +20,38 @@ const (
 	web        = `workload\.sample\.vestibule\.dev/web`
 )
 
-// setUp installs the approval gate from the manual, and before it a scanner for labelled workloads.
+// setUp installs an initializer that people answer, a scanner before it for labelled workloads, and the checks.
 func setUp(s shell) {
-	manual, err := os.ReadFile("../../../docs/reference/kubectl.md")
-	cluster.Check(s.t, err)
-	s.apply(string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(manual)[1]))
+	setUpChecks(s)
 	s.apply(`
+apiVersion: vestibule.dev/v1alpha1
+kind: InitializerConfiguration
+metadata: {name: approval}
+initializers:
+- name: approval.example.com
+  rules:
+  - {apiGroups: [sample.vestibule.dev], apiVersions: ["*"], resources: [workloads]}
+  namespaceSelector:
+    matchLabels: {example.com/approval: required}
+  timeoutSeconds: 86400
+  subjects:
+  - {kind: Group, name: approvers}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: workload-approver}
+rules:
+- apiGroups: [sample.vestibule.dev]
+  resources: [workloads]
+  verbs: [get, list, watch, patch, initialize]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: workload-approvers}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: workload-approver}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: approvers}
+---
 apiVersion: vestibule.dev/v1alpha1
 kind: InitializerConfiguration
 metadata: {name: a-scanner}

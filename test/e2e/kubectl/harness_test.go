@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 )
@@ -37,25 +36,39 @@ func newShell(t *testing.T, kubeconfig string) shell {
 	for _, name := range []string{"kubectl-vestibule", "kubectl_complete-vestibule"} {
 		cluster.Check(t, os.Symlink(plugin, filepath.Join(s.bin, name)))
 	}
+	for _, name := range []string{"diff", "sed"} {
+		program, err := exec.LookPath(name)
+		cluster.Check(t, err)
+		cluster.Check(t, os.Symlink(program, filepath.Join(s.bin, name)))
+	}
 	return s
 }
 
-// run runs a test in a new namespace that needs approval, and in which alice may create workloads.
+// run runs a test in a new namespace that needs an initializer's approval, and in which alice may create workloads.
 func (s shell) run(namespace string, test func(shell)) {
+	s.runIn(namespace, "example.com/approval", "workload-creator", "initializers would run .*approval.example.com", test)
+}
+
+// runChecked runs a test in a new namespace that needs a check, and in which alice may edit workloads.
+func (s shell) runChecked(namespace string, test func(shell)) {
+	s.runIn(namespace, "example.com/review", "workload-editor", `would wait for check "approve.example.com"`, test)
+}
+
+func (s shell) runIn(namespace, label, role, warning string, test func(shell)) {
 	s.t.Run(namespace, func(t *testing.T) {
 		t.Parallel()
 		s.t, s.namespace = t, namespace
 		s.apply(fmt.Sprintf(`
 apiVersion: v1
 kind: Namespace
-metadata: {name: %s, labels: {example.com/approval: required}}
+metadata: {name: %s, labels: {%s: required}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: alice}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: workload-creator}
-subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: alice}]`, namespace))
-		s.eventually(workload("probe", ""), "create -f - --dry-run=server"+asAlice, "initializers would run .*approval.example.com")
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %s}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: alice}]`, namespace, label, role))
+		s.eventually(workload("probe", ""), "create -f - --dry-run=server"+asAlice, warning)
 		test(s)
 	})
 }
@@ -74,7 +87,7 @@ func (s shell) start(input, line string, args ...string) *command {
 	if s.namespace != "" {
 		words = append(words, "--namespace="+s.namespace)
 	}
-	kubectl := cluster.Kubectl{Kubeconfig: s.kubeconfig, Env: []string{"PATH=" + s.bin}}
+	kubectl := cluster.Kubectl{Kubeconfig: s.kubeconfig, Env: []string{"PATH=" + s.bin, "TMPDIR=" + s.bin, "KUBE_EDITOR=sed -i.old s/web:1/web:2/"}}
 	cmd, err := kubectl.Command(s.t.Context(), append(words, args...)...)
 	cluster.Check(s.t, err)
 	c := &command{t: s.t, cmd: cmd}

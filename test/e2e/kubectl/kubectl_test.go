@@ -73,6 +73,7 @@ func runMainCommands(s shell) {
 	s.run("rejection", testRejection)
 	s.run("digest", testBoundApproval)
 	s.run("apply", testApplyWithinTheHold)
+	s.runChecked("held", testHeldChange)
 	s.run("explain", testExplain)
 	s.run("troubleshooting", testTroubleshooting)
 }

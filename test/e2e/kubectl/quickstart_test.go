@@ -15,4 +15,10 @@ func TestQuickstartExample(t *testing.T) {
 	s.want(0, "get workloads -o name -l vestibule.dev/pending", "/web")
 	s.want(0, "vestibule approve workload/web")
 	s.want(0, "get workloads -o name", "/web")
+
+	s.want(0, "apply -f "+files+"check.yaml")
+	s.eventually(workload("probe", ""), "create -f - --dry-run=server", "would wait for check")
+	s.want(1, "scale workload/web --replicas=3", "is staged")
+	s.want(0, "vestibule approve workload/web --as=bob --as-group=sre"+digestOf(s), "the change has passed")
+	s.want(0, "scale workload/web --replicas=3")
 }
