@@ -76,11 +76,16 @@ func listed(items []string, item string) bool {
 	return slices.Contains(items, item) || slices.Contains(items, wildcard)
 }
 
-// skippedByWildcards reports whether an administrator may need the resource to replace or remove a dead initializer.
+// skippedByWildcards reports whether an administrator may need the resource to replace or remove a dead initializer,
+// or an initializer may need it to run: to take its lock, and to report.
 func skippedByWildcards(resource schema.GroupResource) bool {
 	switch resource.Group {
 	case corev1.GroupName:
 		return resource.Resource == "namespaces" || resource.Resource == "resourcequotas" || resource.Resource == "events"
+	case "events.k8s.io":
+		return resource.Resource == "events"
+	case "coordination.k8s.io":
+		return resource.Resource == "leases"
 	case rbacv1.GroupName, admissionregistrationv1.GroupName, "apiextensions.k8s.io", v1alpha1.SchemeGroupVersion.Group:
 		return true
 	}

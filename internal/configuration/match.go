@@ -152,7 +152,7 @@ func (r *request) selected(c candidate) (bool, error) {
 // selectedBy decides what the index cannot, for a rule that covers the resource.
 func (r *request) selectedBy(rule admissionregistrationv1.Rule) bool {
 	resource := r.attributes.GetResource().GroupResource()
-	if !r.stored && !slices.Contains(rule.Resources, resource.Resource) {
+	if (!r.stored || isHelmRecord(r.attributes.GetObject())) && !slices.Contains(rule.Resources, resource.Resource) {
 		return false
 	}
 	// The attributes of a Namespace carry its own name as their namespace.
