@@ -22,5 +22,5 @@ generate conversion-gen conversion "${sample_versions[@]}"
 
 openapi internal/server/openapi \
   k8s.io/apimachinery/pkg/{api/resource,apis/meta/v1,runtime,util/intstr,version} \
-  k8s.io/api/{admissionregistration,authentication,authorization,core,rbac,storage}/v1
+  k8s.io/api/{admissionregistration,authentication,authorization,coordination,core,events,rbac,storage}/v1
 openapi internal/sample/openapi --output-model-name-file zz_generated.model_name.go "${sample_versions[@]}"

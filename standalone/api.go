@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
@@ -19,10 +22,11 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/core"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"
 	"github.com/vestibule/vestibule/standalone/internal/review"
+	"github.com/vestibule/vestibule/standalone/internal/serviceaccount"
 	"github.com/vestibule/vestibule/standalone/internal/store"
 )
 
-// API is an API group that is compiled into the server. Every field is required.
+// API is an API group that is compiled into the server. Every field but Roles is required.
 type API struct {
 	// Scheme holds the group's types, internal ones too, with their defaults, conversions and version priority.
 	// Handlers also need what metav1.AddToGroupVersion(scheme, metav1.Unversioned) adds.
@@ -35,6 +39,9 @@ type API struct {
 	// NewStorage returns the storage by version and then by path, such as "widgets" or "widgets/status".
 	// Initializers can gate the stores that are completed with the getter.
 	NewStorage func(generic.RESTOptionsGetter) (map[string]map[string]rest.Storage, error)
+	// Roles are made at each start, or given the rules that they lack. Label one
+	// rbac.authorization.k8s.io/aggregate-to-edit: "true" to add it to edit; admin and view work alike.
+	Roles []rbacv1.ClusterRole
 
 	// self, if set, is connected when the group is installed.
 	self *store.Self
@@ -74,16 +81,19 @@ func (a API) install(s *server.GenericAPIServer, getter generic.RESTOptionsGette
 }
 
 // builtinAPIs returns the groups that a host would serve. They have no OpenAPI, as every server has their definitions.
-func builtinAPIs(roles *rbac.Authorizer) []API {
+// They share a scheme, as some serve another's types.
+func builtinAPIs(roles *rbac.Authorizer, users authenticator.Request, tokens *serviceaccount.Tokens, yielded sets.Set[string]) []API {
 	var apis []API
-	self := &store.Self{}
+	self, scheme := &store.Self{}, runtime.NewScheme()
+	coreGroup, eventsGroup := core.Groups(self, tokens)
 	for _, group := range []store.Group{
-		core.Group(self), core.StorageGroup(), rbac.Group(roles), admissionregistration.Group(roles, self),
-		review.AuthenticationGroup(), review.AuthorizationGroup(roles),
+		coreGroup, eventsGroup, core.CoordinationGroup(), core.StorageGroup(), rbac.Group(roles), admissionregistration.Group(roles, self),
+		review.AuthenticationGroup(users), review.AuthorizationGroup(roles),
 	} {
-		scheme := runtime.NewScheme()
+		if yielded.Has(group.Version.Group) {
+			continue
+		}
 		metav1.AddToGroupVersion(scheme, group.Version)
-		metav1.AddToGroupVersion(scheme, metav1.Unversioned)
 		for _, resource := range group.Resources {
 			resource.AddToScheme(scheme, group.Version)
 		}

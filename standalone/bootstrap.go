@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
@@ -13,9 +14,18 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/bootstrap"
 )
 
+// roles returns the cluster roles that the server makes.
+func (o *Options) roles() []*rbacv1.ClusterRole {
+	var embedders []rbacv1.ClusterRole
+	for _, api := range o.APIs {
+		embedders = append(embedders, api.Roles...)
+	}
+	return bootstrap.Roles(embedders)
+}
+
 // addBootstrap keeps the server unready until its initial objects exist.
 // The channel is closed earlier: once the server's own CRDs are served, or never will be.
-func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourceDefinition, fail func(error)) (<-chan struct{}, error) {
+func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourceDefinition, roles []*rbacv1.ClusterRole, fail func(error)) (<-chan struct{}, error) {
 	var done atomic.Bool
 	c.AddReadyzChecks(healthz.NamedCheck("standalone-bootstrap", func(*http.Request) error {
 		if !done.Load() {
@@ -33,7 +43,7 @@ func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourc
 		if err := bootstrap.InstallCRDs(ctx, c.LoopbackClientConfig, others); err != nil {
 			return err
 		}
-		return bootstrap.InstallDefaults(ctx, c.LoopbackClientConfig)
+		return bootstrap.InstallDefaults(ctx, c.LoopbackClientConfig, roles)
 	}
 	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
 	return ownServed, c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {

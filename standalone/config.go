@@ -27,6 +27,7 @@ import (
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"
+	"github.com/vestibule/vestibule/standalone/internal/serviceaccount"
 )
 
 const namespaceWorkers = 4
@@ -37,7 +38,7 @@ var healthPaths = []string{"/healthz", "/livez", "/readyz"}
 //
 // There is one generic server and no delegation: every group is installed in the one that
 // serves custom resources, so that discovery and OpenAPI cover them all without an aggregator.
-func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tokens, ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
+func (s *Server) build(o *Options, c *server.RecommendedConfig, users *authn.Users, yielded sets.Set[string], ownServed <-chan struct{}) (*server.GenericAPIServer, error) {
 	client, err := kubernetes.NewForConfig(c.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
@@ -47,8 +48,13 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 	if err != nil {
 		return nil, err
 	}
-	applyAccess(&c.Config, tokens, roles)
-	apis := append(builtinAPIs(roles), o.APIs...)
+	tokens := &serviceaccount.Tokens{}
+	known, err := users.ApplyTo(&c.Config, tokens, healthPaths)
+	if err != nil {
+		return nil, err
+	}
+	applyAuthorization(&c.Config, roles)
+	apis := append(builtinAPIs(roles, known, tokens, yielded), o.APIs...)
 	applyOpenAPI(&c.Config, apis)
 
 	base := o.Etcd.StorageConfig
@@ -63,6 +69,7 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 		func() error { return o.applyFeatures(&c.Config) },
 		func() error { return o.Etcd.ApplyWithStorageFactoryTo(storage, &c.Config) },
 		func() error { return s.bypassSocket(o.Etcd, &c.Config) },
+		func() error { return s.openSigningKey(tokens, &c.Config) },
 		func() error { return o.applyAdmission(c) },
 		func() error { return addControllers(c, client) },
 	} {
@@ -70,7 +77,10 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 			return nil, err
 		}
 	}
-	c.AdmissionControl = exempting{admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl)}
+	c.AdmissionControl = exempting{admission.NewChainHandler(crd.ReservedGroups(sets.KeySet(storage.groups)), c.AdmissionControl), o.roles()}
+	if !yielded.Has(groupEvents.Group) {
+		unifyEvents(&c.Config)
+	}
 
 	extensions, err := newExtensionsServer(c, ownServed)
 	if err != nil {
@@ -90,8 +100,7 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, tokens authn.Tok
 	return generic, nil
 }
 
-func applyAccess(c *server.Config, tokens authn.Tokens, roles *rbac.Authorizer) {
-	c.Authentication.Authenticator = authn.New(tokens, healthPaths)
+func applyAuthorization(c *server.Config, roles *rbac.Authorizer) {
 	c.Authorization.Authorizer = authorizer.AuthorizerFunc(func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 		if !a.IsResourceRequest() && slices.Contains(healthPaths, a.GetPath()) {
 			return authorizer.DecisionAllow, "", nil

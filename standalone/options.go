@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	basecompatibility "k8s.io/component-base/compatibility"
@@ -21,8 +22,15 @@ type Options struct {
 	DataDir string
 	// RestoreFrom names a file from GET /backup with which to fill DataDir, which must be empty.
 	RestoreFrom string
-	// TokenAuthFile names a CSV file of users: token, name, UID and optionally groups.
+	// TokenAuthFile names a CSV file of users: token, name, UID and optionally groups. It is read again when it changes.
 	TokenAuthFile string
+	// ClientCAFile names the authorities of client certificates. A common name is a user, and organizations are groups.
+	ClientCAFile string
+	// AuthenticationConfigFile names an AuthenticationConfiguration, which lists OIDC issuers.
+	AuthenticationConfigFile string
+	// Authenticator, if set, is asked about each request whose user the server does not know. Its users are
+	// put in system:authenticated. For a TokenReview, it gets a request with only the header Authorization.
+	Authenticator authenticator.Request
 
 	// APIs are served besides the built-in groups.
 	APIs []API
@@ -68,7 +76,7 @@ func NewOptions(apis ...API) *Options {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "The directory for the embedded etcd, the serving certificate and admin.kubeconfig. One server uses it at a time.")
 	flags.StringVar(&o.RestoreFrom, "restore-from", o.RestoreFrom, `A file from "kubectl get --raw /backup" with which to fill --data-dir, which must be empty.`)
-	flags.StringVar(&o.TokenAuthFile, "token-auth-file", o.TokenAuthFile, `A CSV file of users, one on each line: token,name,uid,"group1,group2".`)
+	o.addUserFlags(flags)
 	o.Admission.AddFlags(flags)
 
 	upstream := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -10,7 +10,6 @@ import (
 
 	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/discovery"
@@ -20,7 +19,6 @@ import (
 	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/internal/server/startup"
-	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/datadir"
 )
@@ -118,10 +116,10 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	if err := o.ServerRun.ComponentGlobalsRegistry.Set(); err != nil {
 		return nil, err
 	}
-	tokens, tokensErr := authn.ReadTokens(o.TokenAuthFile)
+	users, usersErr := o.loadUsers(ctx)
 	ownCRDs, ownErr := crd.Read(apis.CRDs)
 	crds, crdsErr := crd.Read(o.CRDs)
-	if err := errors.Join(append(o.Validate(), tokensErr, ownErr, crdsErr)...); err != nil {
+	if err := errors.Join(append(o.Validate(), usersErr, ownErr, crdsErr)...); err != nil {
 		return nil, err
 	}
 
@@ -141,7 +139,7 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	if s.admin.BearerToken, err = dir.AdminToken(); err != nil {
 		return nil, err
 	}
-	tokens[s.admin.BearerToken] = &user.DefaultInfo{Name: "admin", Groups: []string{user.SystemPrivilegedGroup}}
+	users.AddAdministrator(s.admin.BearerToken)
 	if s.kubeconfig, err = dir.WriteKubeconfig(s.admin); err != nil {
 		return nil, err
 	}
@@ -160,11 +158,15 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	} else if err := probeEtcd(ctx, o.Etcd.StorageConfig); err != nil {
 		return nil, err
 	}
-	ownServed, err := addBootstrap(&c.Config, ownCRDs, crds, fail)
+	yielded, err := o.yieldedGroups(ctx, crds)
 	if err != nil {
 		return nil, err
 	}
-	generic, err := s.build(o, c, tokens, ownServed)
+	ownServed, err := addBootstrap(&c.Config, ownCRDs, crds, o.roles(), fail)
+	if err != nil {
+		return nil, err
+	}
+	generic, err := s.build(o, c, users, yielded, ownServed)
 	if err != nil {
 		return nil, err
 	}

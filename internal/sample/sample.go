@@ -34,6 +34,7 @@ func API() standalone.API {
 		Scheme:         scheme,
 		StorageVersion: v1.SchemeGroupVersion,
 		OpenAPI:        openapi.Definitions,
+		Roles:          roles(),
 		NewStorage: func(getter generic.RESTOptionsGetter) (map[string]map[string]rest.Storage, error) {
 			resources, err := registry.New(scheme, getter)
 			return map[string]map[string]rest.Storage{"v1": resources, "v1beta1": resources}, err

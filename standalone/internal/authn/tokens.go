@@ -1,12 +1,10 @@
 package authn
 
 import (
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 	"unicode"
@@ -26,36 +24,26 @@ var (
 	userHeader = regexp.MustCompile(`(?i)^(user|name|user[ _-]?name)$`)
 )
 
-// ReadTokens reads a token file in kube-apiserver's format. An empty path gives no tokens.
-func ReadTokens(path string) (Tokens, error) {
-	if path == "" {
-		return Tokens{}, nil
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("--token-auth-file: %w", err)
-	}
-	tokens, err := parseTokens(bytes.NewReader(content))
-	if err != nil {
-		return nil, fmt.Errorf("--token-auth-file %q: %w", path, err)
-	}
-	return tokens, nil
-}
-
-// parseTokens never quotes a token in an error.
+// parseTokens reads a token file in kube-apiserver's format, which must have a user.
 func parseTokens(r io.Reader) (Tokens, error) {
 	text, err := io.ReadAll(manifest.Text(r))
 	if err != nil {
 		return nil, err
 	}
+	tokens, err := parseLines(string(text))
+	if err == nil && len(tokens) == 0 {
+		return nil, errors.New(`the file holds no user; add a line of the form token,user,uid,"group1,group2", or leave out the flag`)
+	}
+	return tokens, err
+}
+
+// parseLines never quotes a token in an error.
+func parseLines(text string) (Tokens, error) {
 	tokens := Tokens{}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		if err := tokens.addLine(strings.TrimRightFunc(line, unicode.IsSpace)); err != nil {
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
-	}
-	if len(tokens) == 0 {
-		return nil, errors.New(`the file holds no user; add a line of the form token,user,uid,"group1,group2", or leave out the flag`)
 	}
 	return tokens, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
@@ -45,12 +46,12 @@ func InstallCRDs(ctx context.Context, config *rest.Config, crds []*apiextensions
 }
 
 // InstallDefaults returns once the default namespace, roles and bindings exist. It retries until ctx ends.
-func InstallDefaults(ctx context.Context, config *rest.Config) error {
+func InstallDefaults(ctx context.Context, config *rest.Config, roles []*rbacv1.ClusterRole) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	return retry(ctx, func() error { return errors.Join(ensureNamespace(ctx, client), ensureRoles(client.RbacV1())) })
+	return retry(ctx, func() error { return errors.Join(ensureNamespace(ctx, client), ensureRoles(client.RbacV1(), roles)) })
 }
 
 func retry(ctx context.Context, step func() error) error {

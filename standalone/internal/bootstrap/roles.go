@@ -6,6 +6,8 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	eventsv1 "k8s.io/api/events/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -14,8 +16,8 @@ import (
 )
 
 // ensureRoles adds what the default roles and bindings lack, unless their autoupdate annotation is false.
-func ensureRoles(client rbacclient.RbacV1Interface) error {
-	for _, role := range defaultRoles() {
+func ensureRoles(client rbacclient.RbacV1Interface, roles []*rbacv1.ClusterRole) error {
+	for _, role := range roles {
 		options := reconciliation.ReconcileRoleOptions{
 			Role:    reconciliation.ClusterRoleRuleOwner{ClusterRole: role},
 			Client:  reconciliation.ClusterRoleModifier{Client: client.ClusterRoles()},
@@ -42,6 +44,15 @@ func ensureRoles(client rbacclient.RbacV1Interface) error {
 	return nil
 }
 
+// Roles returns the cluster roles that every server has, and copies of the embedder's.
+func Roles(embedders []rbacv1.ClusterRole) []*rbacv1.ClusterRole {
+	roles := defaultRoles()
+	for _, role := range embedders {
+		roles = append(roles, role.DeepCopy())
+	}
+	return roles
+}
+
 func defaultRoles() []*rbacv1.ClusterRole {
 	var (
 		all    = []string{"*"}
@@ -57,9 +68,20 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			rule(create, authorizationv1.GroupName, "selfsubjectaccessreviews", "selfsubjectrulesreviews"),
 			rule(create, authenticationv1.GroupName, "selfsubjectreviews")),
 		role("system:monitoring", urls(get, "/metrics", "/metrics/slis", "/healthz/*", "/livez/*", "/readyz/*")),
+		role("system:auth-delegator",
+			rule(create, authenticationv1.GroupName, "tokenreviews"),
+			rule(create, authorizationv1.GroupName, "subjectaccessreviews")),
 
-		partOf("view", role("system:aggregate-to-view", rule(read, "", "configmaps", "events", "limitranges", "namespaces", "resourcequotas"))),
-		partOf("edit", role("system:aggregate-to-edit", rule(write, "", "configmaps", "events"))),
+		partOf("view", role("system:aggregate-to-view",
+			rule(read, "", "configmaps", "events", "limitranges", "namespaces", "resourcequotas", "serviceaccounts"),
+			rule(read, eventsv1.GroupName, "events"))),
+		partOf("edit", role("system:aggregate-to-edit",
+			rule(read, "", "secrets"),
+			rule(write, "", "configmaps", "events", "secrets", "serviceaccounts"),
+			rule(create, "", "serviceaccounts/token"),
+			rule([]string{"impersonate"}, "", "serviceaccounts"),
+			rule(write, eventsv1.GroupName, "events"),
+			rule(slices.Concat(read, write), coordinationv1.GroupName, "leases"))),
 		partOf("admin", role("system:aggregate-to-admin", rule(slices.Concat(read, write), rbacv1.GroupName, "roles", "rolebindings"))),
 		partOf("edit", aggregate("view")),
 		partOf("admin", aggregate("edit")),

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/standalone/internal/store"
@@ -48,17 +47,7 @@ func validateConfigMap(c *corev1.ConfigMap) field.ErrorList {
 }
 
 func validateConfigMapUpdate(c, old *corev1.ConfigMap) field.ErrorList {
-	if !ptr.Deref(old.Immutable, false) {
-		return nil
-	}
-	var errs field.ErrorList
-	keep := func(name string, kept bool) {
-		if !kept {
-			errs = append(errs, field.Forbidden(field.NewPath(name), "field is immutable when `immutable` is set"))
-		}
-	}
-	keep("immutable", ptr.Deref(c.Immutable, false))
-	keep("data", maps.Equal(c.Data, old.Data))
-	keep("binaryData", maps.EqualFunc(c.BinaryData, old.BinaryData, bytes.Equal))
-	return errs
+	return validateImmutable(c.Immutable, old.Immutable, map[string]bool{
+		"data": maps.Equal(c.Data, old.Data), "binaryData": maps.EqualFunc(c.BinaryData, old.BinaryData, bytes.Equal),
+	})
 }

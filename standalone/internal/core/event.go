@@ -25,34 +25,37 @@ const (
 	maxEventMessageBytes = 1024
 )
 
-// events are served because kubectl describe fails without them.
-func events() store.Resource[*corev1.Event] {
+// coreEvents gives its storage to view.
+func coreEvents(view *eventsView) store.Resource[*corev1.Event] {
 	return store.Resource[*corev1.Event]{
 		Name: "events", ShortNames: []string{"ev"}, Namespaced: true,
 		Object: &corev1.Event{}, List: &corev1.EventList{},
 		ValidName:      store.PathSegmentName,
 		CreateOnUpdate: true, AnyFinalizer: true,
 		Validate: validateEvent,
-		Fields: func(e *corev1.Event) fields.Set {
-			return fields.Set{
-				"involvedObject.apiVersion":      e.InvolvedObject.APIVersion,
-				"involvedObject.fieldPath":       e.InvolvedObject.FieldPath,
-				"involvedObject.kind":            e.InvolvedObject.Kind,
-				"involvedObject.name":            e.InvolvedObject.Name,
-				"involvedObject.namespace":       e.InvolvedObject.Namespace,
-				"involvedObject.resourceVersion": e.InvolvedObject.ResourceVersion,
-				"involvedObject.uid":             string(e.InvolvedObject.UID),
-				"reason":                         e.Reason,
-				"reportingComponent":             e.ReportingController,
-				"source":                         cmp.Or(e.Source.Component, e.ReportingController),
-				"type":                           e.Type,
-			}
-		},
-		Columns: eventColumns(),
+		Fields:   eventFields,
+		Columns:  eventColumns(),
 		Customize: func(r *store.REST) rest.Storage {
 			r.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(eventLifetime.Seconds()), nil }
+			view.stored = r
 			return r
 		},
+	}
+}
+
+func eventFields(e *corev1.Event) fields.Set {
+	return fields.Set{
+		"involvedObject.apiVersion":      e.InvolvedObject.APIVersion,
+		"involvedObject.fieldPath":       e.InvolvedObject.FieldPath,
+		"involvedObject.kind":            e.InvolvedObject.Kind,
+		"involvedObject.name":            e.InvolvedObject.Name,
+		"involvedObject.namespace":       e.InvolvedObject.Namespace,
+		"involvedObject.resourceVersion": e.InvolvedObject.ResourceVersion,
+		"involvedObject.uid":             string(e.InvolvedObject.UID),
+		"reason":                         e.Reason,
+		"reportingComponent":             e.ReportingController,
+		"source":                         cmp.Or(e.Source.Component, e.ReportingController),
+		"type":                           e.Type,
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -48,19 +47,4 @@ func (r review[T]) Create(ctx context.Context, obj runtime.Object, admit rest.Va
 		return nil, err
 	}
 	return obj, r.answer(ctx, requester, obj.(T))
-}
-
-// AuthenticationGroup returns authentication.k8s.io, which tells users who they are.
-func AuthenticationGroup() store.Group {
-	whoami := func(_ context.Context, u user.Info, r *authenticationv1.SelfSubjectReview) error {
-		r.ObjectMeta = metav1.ObjectMeta{CreationTimestamp: metav1.Now()}
-		r.Status.UserInfo = authenticationv1.UserInfo{Username: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{}}
-		for key, values := range u.GetExtra() {
-			r.Status.UserInfo.Extra[key] = values
-		}
-		return nil
-	}
-	return store.Group{Version: authenticationv1.SchemeGroupVersion, Resources: []store.Declaration{
-		review[*authenticationv1.SelfSubjectReview]{"selfsubjectreviews", &authenticationv1.SelfSubjectReview{}, whoami},
-	}}
 }

@@ -42,6 +42,7 @@ func TestAgainstKubernetes(t *testing.T) {
 
 	covered := map[string]bool{workloads: true}
 	t.Run(workloads, p.testWorkloads)
+	t.Run("serviceaccounts/token", p.testTokens)
 	for _, e := range entries {
 		covered[e.Resource] = covered[e.Resource] || len(e.Create) > 0
 		t.Run(e.Resource, func(t *testing.T) { p.test(t, e) })

@@ -1,0 +1,22 @@
+# Changes to a request for a token of the account "tokens". There is a secret of that name too.
+- {}
+- {as: author}
+- {metadata: {name: tokens, namespace: compared}}
+- {metadata: {name: other}}
+- {metadata: {namespace: other}}
+- {metadata: {uid: other}}
+- {status: {token: a, expirationTimestamp: "2020-01-01T00:00:00Z"}}
+- {spec: {audiences: null}, differs: Each server is its own audience.}
+- {spec: {expirationSeconds: 0}}
+- {spec: {expirationSeconds: 599}}
+- {spec: {expirationSeconds: 600}}
+- {spec: {expirationSeconds: 4294967296}}
+- {spec: {expirationSeconds: 4294967297}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: Secret, name: tokens}}}
+- {spec: {boundObjectRef: {kind: Secret, name: tokens}}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: Secret, name: tokens, uid: other}}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: Secret, name: missing}}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: Secret}}}
+- {spec: {boundObjectRef: {apiVersion: example.com/v1, kind: Secret, name: tokens}}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: ConfigMap, name: tokens}}}
+- {spec: {boundObjectRef: {apiVersion: v1, kind: Pod, name: tokens}}, differs: We have no pods.}
