@@ -141,3 +141,13 @@ resources: [{resources: [secrets], providers: [{secretbox: {keys: [%s]}}]}]`, st
 	testkit.Must(t, start("b", "a").Stop())
 	testkit.Equal(t, "the user", "system:serviceaccount:default:robot", newClient(start("b").Admin()).reviewed(t, token))
 }
+
+func TestATokenOutlivesARestore(t *testing.T) {
+	t.Parallel()
+	c := newClient(vestibuletest.Start(t, vestibuletest.Config{}).Admin())
+	token := c.newToken(t, c.mustCreate(t, account("default", "robot")), authenticationv1.TokenRequestSpec{})
+	restored := vestibuletest.Start(t, vestibuletest.Config{Args: []string{restoreFrom(t, c.mustBackup(t))}})
+	got, err := whoami(t, withToken(restored.Admin(), token))
+	testkit.Must(t, err)
+	testkit.Equal(t, "the user", "system:serviceaccount:default:robot", got.Username)
+}
