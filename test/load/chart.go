@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// drawChart returns an SVG with one bar for each comparison of creates.
+// drawChart returns an SVG with one bar for each comparison of rates.
 func drawChart(results []*result) []byte {
 	const width, left, right, top, step = 820, 370, 50, 44, 24
 	results = slices.DeleteFunc(slices.Clone(results), func(r *result) bool { return r.clients == 0 })
@@ -22,7 +22,7 @@ func drawChart(results []*result) []byte {
 	var svg bytes.Buffer
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">
 <rect width="100%%" height="100%%" fill="#fff"/>
-<text x="12" y="24" font-size="14" font-weight="bold">Our creates a second, as a multiple of the other server's (median and quartiles)</text>
+<text x="12" y="24" font-size="14" font-weight="bold">Our writes a second, as a multiple of the other server's (median and quartiles)</text>
 `, width, bottom+30)
 	for tick := 0.0; tick <= most; tick += 0.5 {
 		fmt.Fprintf(&svg, `<path d="M%.1f %dV%d" stroke="#ddd"/><text x="%.1[1]f" y="%[4]d" text-anchor="middle">%g×</text>`+"\n", x(tick), top, bottom, bottom+18, tick)

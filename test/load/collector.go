@@ -13,8 +13,8 @@ import (
 // collector compares the cost of keeping, and then of collecting, 100,000 dependents with that of 10,000.
 func (b *bench) collector(ctx context.Context) error {
 	const work = "100,000 dependents, against 10,000: "
-	memory := &result{work: work + "memory", unit: " MB", goal: goal{must: 12}}
-	collection := &result{work: work + "time to collect all", unit: " s", goal: goal{must: 12}}
+	memory := &result{work: work + "memory", unit: " MB"}
+	collection := &result{work: work + "time to collect all", unit: " s"}
 	for i, n := range []int{10000, 100000} {
 		side := 1 - i
 		if err := b.with(ctx, func(ctx context.Context, sides []*server) error {

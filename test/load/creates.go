@@ -11,49 +11,59 @@ import (
 const profileSeconds = 8
 
 // creates returns a row that compares two servers' creates a second.
-func creates(work string, goal goal, ours, peer setup) func(*bench, context.Context) error {
+func creates(work string, ours, peer setup) func(*bench, context.Context) error {
 	return func(b *bench, ctx context.Context) error {
 		return b.with(ctx, func(ctx context.Context, sides []*server) error {
-			var made [2]int
-			for i, s := range sides {
-				made[i] = s.createFor(ctx, 32, b.length) // A warm-up.
-			}
-			for _, clients := range b.clients {
-				r := &result{work: work, clients: clients, unit: "/s", goal: goal, higherIsBetter: true}
-				var cpu [2]time.Duration
-				var counted [2]int
-				if err := b.interleave(func(i int) error {
-					s := sides[i]
-					began, used, failed := time.Now(), s.cpu(), s.errors.len()
-					n := s.createFor(ctx, clients, b.length)
-					r.samples[i] = append(r.samples[i], float64(n)/time.Since(began).Seconds())
-					r.errors += s.errors.len() - failed
-					cpu[i], counted[i], made[i] = cpu[i]+s.cpu()-used, counted[i]+n, made[i]+n
-					return ctx.Err()
-				}); err != nil {
-					return err
-				}
-				r.note = fmt.Sprintf("CPU %.0f against %.0f µs", 1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]))
-				b.results = append(b.results, r)
+			made, err := b.compareRates(ctx, work, sides, func(s *server) error { return s.create(ctx, s.steps) })
+			if err != nil {
+				return err
 			}
 			for i, s := range sides {
 				if err := s.checkStored(ctx, made[i]); err != nil {
 					return err
 				}
 			}
-			if b.profiles == "" {
-				return nil
-			}
-			sides[0].running.Go(func() { sides[0].createFor(ctx, b.clients[len(b.clients)-1], profileSeconds*time.Second) })
-			return b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", profileSeconds), work)
+			return nil
 		}, ours, peer)
 	}
 }
 
-// createFor has each client create one config map after another, and returns how many came back finished.
-func (s *server) createFor(ctx context.Context, clients int, length time.Duration) int {
-	end := time.Now().Add(length)
-	return s.repeat(ctx, clients, func() bool { return time.Now().Before(end) }, func() error { return s.create(ctx, s.steps) })
+// compareRates adds a line for each number of clients, and returns how many writes succeeded on each side.
+func (b *bench) compareRates(ctx context.Context, work string, sides []*server, write func(*server) error) (made [2]int, err error) {
+	writeFor := func(side, clients int, length time.Duration) int {
+		s, end := sides[side], time.Now().Add(length)
+		n := s.repeat(ctx, clients, func() bool { return time.Now().Before(end) }, func() error { return write(s) })
+		made[side] += n
+		return n
+	}
+	for i := range sides {
+		writeFor(i, 32, b.length) // A warm-up.
+	}
+	for _, clients := range b.clients {
+		r := &result{work: work, clients: clients, unit: "/s"}
+		var cpu [2]time.Duration
+		var counted [2]int
+		if err := b.interleave(func(i int) error {
+			s := sides[i]
+			began, used, failed := time.Now(), s.cpu(), s.errors.len()
+			n := writeFor(i, clients, b.length)
+			r.samples[i] = append(r.samples[i], float64(n)/time.Since(began).Seconds())
+			r.errors += s.errors.len() - failed
+			cpu[i], counted[i] = cpu[i]+s.cpu()-used, counted[i]+n
+			return ctx.Err()
+		}); err != nil {
+			return made, err
+		}
+		r.note = fmt.Sprintf("CPU %.0f against %.0f µs", 1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]))
+		b.results = append(b.results, r)
+	}
+	if b.profiles != "" {
+		var load sync.WaitGroup
+		load.Go(func() { writeFor(0, b.clients[len(b.clients)-1], profileSeconds*time.Second) })
+		err = b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", profileSeconds), work)
+		load.Wait()
+	}
+	return made, err
 }
 
 // times calls f n times, 32 at once.

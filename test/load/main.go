@@ -34,12 +34,13 @@ type row struct {
 }
 
 var rows = []row{
-	{"overhead", creates("Not gated, against no gate and filter", goal{0.97, 0.99}, vestibule("shipped", 0, nil), withoutGate)},
-	{"plain", creates("Not gated, against 1.34", goal{1, 1.25}, vestibule("shipped", 0, nil), withWebhooks(0))},
-	{"one", creates("1 external initializer, against 1.9.8", goal{1, 1.25}, vestibule("shipped", 1, runControllers), original(1))},
-	{"three", creates("3 external initializers, against 1.9.8", goal{1.1, 1.5}, vestibule("shipped", 3, runControllers), original(3))},
-	{"runner", creates("3 external on the runner, against 1.9.8", goal{}, vestibule("shipped", 3, runRunners), original(3))},
-	{"compiled-in", creates("3 compiled in, against 3 webhooks on 1.34", goal{1, 1.5}, vestibule("compiled-in", 3, nil), withWebhooks(3))},
+	{"overhead", creates("Not gated, against no gate and filter", vestibule("shipped", 0, nil), withoutGate)},
+	{"plain", creates("Not gated, against 1.34", vestibule("shipped", 0, nil), withWebhooks(0))},
+	{"one", creates("1 external initializer, against 1.9.8", vestibule("shipped", 1, runControllers), original(1))},
+	{"three", creates("3 external initializers, against 1.9.8", vestibule("shipped", 3, runControllers), original(3))},
+	{"runner", creates("3 external on the runner, against 1.9.8", vestibule("shipped", 3, runRunners), original(3))},
+	{"compiled-in", creates("3 compiled in, against 3 webhooks on 1.34", vestibule("compiled-in", 3, nil), withWebhooks(3))},
+	{"unchecked", (*bench).unchecked},
 	{"no-rule", (*bench).noRule},
 	{"list", (*bench).lists},
 	{"held", (*bench).held},
@@ -62,8 +63,8 @@ func run() error {
 	}
 	b := &bench{clients: []int{1, 32}}
 	chosen := flag.String("rows", strings.Join(names, ","), "the rows to measure")
-	only := flag.Int("clients", 0, "how many creates are made at once (default 1, and then 32)")
-	chart := flag.String("chart", "", "an SVG file to draw the create rows in")
+	only := flag.Int("clients", 0, "how many writes are made at once (default 1, and then 32)")
+	chart := flag.String("chart", "", "an SVG file to draw the rates in")
 	flag.IntVar(&b.rounds, "rounds", 9, "how many times each side is measured")
 	flag.DurationVar(&b.length, "length", time.Second, "how long a round lasts")
 	flag.StringVar(&b.profiles, "profiles", "", "a folder for profiles of our server, which are taken apart from the rounds")

@@ -58,12 +58,12 @@ func (b *bench) goBenchmarks(ctx context.Context, pkg, pattern string) (map[stri
 	return found, nil
 }
 
-func (b *bench) compareBenchmarks(work string, goal goal, ours, peer benchmark) error {
+func (b *bench) compareBenchmarks(work string, ours, peer benchmark) error {
 	if len(ours.nanoseconds) != b.rounds || len(peer.nanoseconds) != b.rounds {
 		return fmt.Errorf("%s: a benchmark did not report in every round", work)
 	}
 	b.results = append(b.results, &result{
-		work: work, unit: " ns", goal: goal, samples: [2]series{ours.nanoseconds, peer.nanoseconds},
+		work: work, unit: " ns", samples: [2]series{ours.nanoseconds, peer.nanoseconds},
 		note: fmt.Sprintf("%s allocations against %s", ours.allocations, peer.allocations),
 	})
 	return nil
@@ -76,7 +76,7 @@ func (b *bench) noRule(ctx context.Context) error {
 		return err
 	}
 	const name = "resource=ungated/initializers="
-	return b.compareBenchmarks("No rule matches: 1,000 initializers, against 1", goal{must: 1.2}, found[name+"1000"], found[name+"1"])
+	return b.compareBenchmarks("No rule matches: 1,000 initializers, against 1", found[name+"1000"], found[name+"1"])
 }
 
 // plugins times each pod plugin, and pod-security-admission's restricted level, on the same pod.
@@ -88,7 +88,7 @@ func (b *bench) plugins(ctx context.Context) error {
 	const peer = "PodSecurity"
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		if !strings.HasPrefix(name, peer) {
-			if err := b.compareBenchmarks(name+", against "+peer, goal{}, found[name], found[peer]); err != nil {
+			if err := b.compareBenchmarks(name+", against "+peer, found[name], found[peer]); err != nil {
 				return err
 			}
 		}

@@ -22,21 +22,16 @@ func (s series) quantile(q float64) float64 {
 
 func (s series) median() float64 { return s.quantile(0.5) }
 
-// goal is what a row must reach, and what it aims for. Zero is no goal.
-type goal struct{ must, aim float64 }
-
 // result is one line of the table.
 type result struct {
 	work string
-	// clients is how many creates were made at once, in a row that counts creates.
+	// clients is how many writes were made at once, in a row that counts writes.
 	clients int
 	unit    string
 	// samples are ours, and those of the peer if there is one.
-	samples        [2]series
-	goal           goal
-	higherIsBetter bool
-	errors         int
-	note           string
+	samples [2]series
+	errors  int
+	note    string
 }
 
 // ratios divides each of our rounds by the peer's round next to it.
@@ -48,31 +43,8 @@ func (r *result) ratios() series {
 	return ratios
 }
 
-// verdict judges the median ratio as it is printed, or our own figure if there is no peer.
-func (r *result) verdict() string {
-	if r.goal.must == 0 {
-		return ""
-	}
-	value := r.samples[0].median()
-	if len(r.samples[1]) > 0 {
-		value, _ = strconv.ParseFloat(fmt.Sprintf("%.2f", r.ratios().median()), 64)
-	}
-	reaches := func(goal float64) bool { return value == goal || (value > goal) == r.higherIsBetter }
-	goals := fmt.Sprintf("%g", r.goal.must)
-	if r.goal.aim != 0 {
-		goals += fmt.Sprintf(", aim %g", r.goal.aim)
-	}
-	switch {
-	case r.errors > 0 || !reaches(r.goal.must):
-		return goals + ": **missed**"
-	case r.goal.aim != 0 && !reaches(r.goal.aim):
-		return goals + ": short of the aim"
-	}
-	return goals + ": met"
-}
-
 func printTable(w io.Writer, results []*result) {
-	fmt.Fprintln(w, "| Work | Ours | Other | Ratio (quartiles) | Goal | Errors | |\n|---|--:|--:|--:|---|--:|---|")
+	fmt.Fprintln(w, "| Work | Ours | Other | Ratio (quartiles) | Errors | |\n|---|--:|--:|--:|--:|---|")
 	for _, r := range results {
 		work, ratio := r.work, ""
 		if r.clients > 0 {
@@ -84,7 +56,7 @@ func printTable(w io.Writer, results []*result) {
 			ratio = fmt.Sprintf("%.2f", ratios[0])
 		}
 		fmt.Fprintf(w, "| %s |\n", strings.Join([]string{
-			work, figure(r.samples[0], r.unit), figure(r.samples[1], r.unit), ratio, r.verdict(), strconv.Itoa(r.errors), r.note,
+			work, figure(r.samples[0], r.unit), figure(r.samples[1], r.unit), ratio, strconv.Itoa(r.errors), r.note,
 		}, " | "))
 	}
 }

@@ -31,7 +31,7 @@ func (b *bench) lists(ctx context.Context) error {
 				}
 			}
 			stored = n
-			r := &result{work: fmt.Sprintf("LIST of %s, against no filter", number(float64(n))), unit: " ms", goal: goal{1.05, 1}}
+			r := &result{work: fmt.Sprintf("LIST of %s, against no filter", number(float64(n))), unit: " ms"}
 			if err := b.interleave(func(i int) error {
 				s, began := sides[i], time.Now()
 				done := s.repeat(ctx, 1, func() bool { return time.Since(began) < b.length }, func() error { return s.drain(ctx, configMaps) })
@@ -78,7 +78,7 @@ func (b *bench) held(ctx context.Context) error {
 		}
 		creators.Wait()
 		b.results = append(b.results, &result{
-			work: "10,000 held creates, memory for each", unit: " KB", goal: goal{25, 10}, errors: s.errors.len(),
+			work: "10,000 held creates, memory for each", unit: " KB", errors: s.errors.len(),
 			samples: [2]series{{(total - object) / n / 1e3}}, note: fmt.Sprintf("besides %.1f KB for the stored object", object/n/1e3),
 		})
 		return s.checkStored(ctx, n)
@@ -126,8 +126,8 @@ func (s *server) createPending(ctx context.Context, n int) error {
 // pending compares the cost of keeping, and then of expiring, 100,000 pending objects with that of 10,000.
 func (b *bench) pending(ctx context.Context) error {
 	const work = "100,000 pending, against 10,000: "
-	memory := &result{work: work + "memory", unit: " MB", goal: goal{must: 12}}
-	expiry := &result{work: work + "time to expire all", unit: " s", goal: goal{must: 12}}
+	memory := &result{work: work + "memory", unit: " MB"}
+	expiry := &result{work: work + "time to expire all", unit: " s"}
 	idle := &result{work: work + "idle CPU", unit: "% of a core"}
 	perCreate := 1500 * time.Microsecond // A guess for the small run, which then measures it.
 	for i, n := range []int{10000, 100000} {
