@@ -3,8 +3,10 @@ package admission
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -22,9 +24,32 @@ func marksIn(fields *fieldpath.Set) *fieldpath.Set {
 	return marks
 }
 
+// managesMarks reports whether a manager has a mark. It spares each write of a checked custom resource
+// the cost of GetManagedFields, which encodes every entry as JSON.
+func managesMarks(obj *unstructured.Unstructured) bool {
+	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
+	entries, _ := field.([]any)
+	for _, item := range entries {
+		entry, _ := item.(map[string]any)
+		for _, among := range []string{"labels", "annotations"} {
+			field, _, _ := unstructured.NestedFieldNoCopy(entry, "fieldsV1", "f:metadata", "f:"+among)
+			keys, _ := field.(map[string]any)
+			for key := range keys {
+				if rules.IsMark(among, strings.TrimPrefix(key, "f:")) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
 // disown takes the marks from any field manager that has just written them. If one kept
 // them, the next initializer's apply would conflict, and its own next apply would remove them.
 func disown(obj metav1.Object) error {
+	if custom, ok := obj.(*unstructured.Unstructured); ok && !managesMarks(custom) {
+		return nil
+	}
 	entries := obj.GetManagedFields()
 	kept := make([]metav1.ManagedFieldsEntry, 0, len(entries))
 	changed := false
