@@ -13,7 +13,7 @@ PORT ?= 8443
 BASE ?= 3bbc910
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test race e2e chaos fuzz bench lint generate verify-generated apidiff released-examples clean
+.PHONY: help demo run build test race e2e operator chaos fuzz bench lint generate verify-generated apidiff released-examples clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +40,9 @@ race: ## Run the gate's tests with the race detector, which needs a C compiler
 e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
 	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
 
+operator: ## Test examples/operator, which is a module of its own
+	go -C examples/operator test -vet=off -count=1 $(TESTFLAGS) ./...
+
 chaos: ## Run the fault test with at least 10,000 creates and 30 kills
 	go test -vet=off -count=1 -timeout=1h -v ./test/chaos -creates=10000 -kills=30 $(TESTFLAGS)
 
@@ -54,6 +57,7 @@ bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_B
 
 lint: ## Run golangci-lint, which has go vet's checks, on all code and tests
 	golangci-lint run
+	cd examples/operator && golangci-lint run
 
 generate: ## Rewrite the generated code
 	hack/generate.sh

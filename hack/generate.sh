@@ -17,6 +17,9 @@ openapi() {
 }
 
 generate deepcopy-gen deepcopy ./apis/... "$sample/..."
+# The operator is a module of its own, which does not require the generator.
+deepcopy_gen=$(go tool -n deepcopy-gen)
+(cd examples/operator && "$deepcopy_gen" --go-header-file /dev/null --output-file zz_generated.deepcopy.go ./api/...)
 generate defaulter-gen defaults "${sample_versions[@]}"
 generate conversion-gen conversion "${sample_versions[@]}"
 

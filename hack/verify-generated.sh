@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 digests() {
-  find apis internal -name 'zz_generated.*' -exec cksum {} + | sort -k3
+  find apis examples internal -name 'zz_generated.*' -exec cksum {} + | sort -k3
 }
 
 before=$(digests)

@@ -1,0 +1,4 @@
+// +k8s:deepcopy-gen=package
+
+// Package v1 has the API group example.com.
+package v1
