@@ -23,12 +23,12 @@ type server struct {
 	kubectl cluster.Kubectl
 }
 
-func start(t *testing.T) *server {
+func start(t *testing.T, args ...string) *server {
 	t.Helper()
 	_, err := cluster.Find("kubectl")
 	cluster.Check(t, err)
 	dir := t.TempDir()
-	process, kubeconfig, err := cluster.Standalone(t.Context(), filepath.Join(dir, "data dir"))
+	process, kubeconfig, err := cluster.Standalone(t.Context(), filepath.Join(dir, "data dir"), args...)
 	cluster.Check(t, err)
 	process.Env = []string{"TMPDIR=" + dir} // A server that is killed leaves its socket behind.
 	s := &server{process, cluster.Kubectl{Kubeconfig: kubeconfig}}
