@@ -25,6 +25,7 @@ linters:
     depguard:
       rules:
         unforked:
+          files: ["!${base-path}/kubernetes/**"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: "it cannot be imported without replace directives"}
         real-clients:
@@ -36,31 +37,31 @@ linters:
         # Imports go down only. From the top, the floors are: programs; whole servers; options; plugins; the gate and what
         # is built on it; the other parts; what clients and servers share; codecs. Each of the next rules keeps one floor from all below it.
         below-programs:
-          files: ["!$test", "!${base-path}/{cmd,examples,test}/**"]
+          files: ["!$test", "!${base-path}/{cmd,examples,kubernetes,test}/**"]
           deny:
             - {pkg: github.com/vestibule/vestibule/cmd, desc: "only programs import programs"}
             - {pkg: github.com/vestibule/vestibule/examples, desc: "only programs import programs"}
             - {pkg: github.com/vestibule/vestibule/test, desc: "only programs import programs"}
         below-servers:
-          files: ["!$test", "!${base-path}/{cmd,examples,test,standalone,vestibuletest,internal/sample}/**"]
+          files: ["!$test", "!${base-path}/{cmd,examples,kubernetes,test,standalone,vestibuletest,internal/sample}/**"]
           deny:
             - {pkg: github.com/vestibule/vestibule/standalone, desc: "a whole server is above this package"}
             - {pkg: github.com/vestibule/vestibule/vestibuletest, desc: "a whole server is above this package"}
             - {pkg: github.com/vestibule/vestibule/internal/sample, desc: "a whole server is above this package"}
         below-options:
-          files: ["!$test", "!${base-path}/{cmd,examples,test,standalone,vestibuletest,internal/sample,options}/**"]
+          files: ["!$test", "!${base-path}/{cmd,examples,kubernetes,test,standalone,vestibuletest,internal/sample,options}/**"]
           deny:
             - {pkg: github.com/vestibule/vestibule/options, desc: "options is above this package"}
         below-plugins:
           list-mode: lax
-          files: ["!$test", "!${base-path}/{cmd,examples,test,standalone,vestibuletest,internal/sample,options,plugin,internal/catalog}/**"]
+          files: ["!$test", "!${base-path}/{cmd,examples,kubernetes,test,standalone,vestibuletest,internal/sample,options,plugin,internal/catalog}/**"]
           allow:
             - github.com/vestibule/vestibule/plugin/workload # the shape of a workload, which is no plugin
           deny:
             - {pkg: github.com/vestibule/vestibule/plugin, desc: "plugins are above this package"}
             - {pkg: github.com/vestibule/vestibule/internal/catalog, desc: "plugins are above this package"}
         below-the-gate:
-          files: ["!$test", "!${base-path}/{cmd,examples,test,standalone,vestibuletest,internal/sample,options,plugin,internal/catalog,internal/gate,internal/inspect,internal/server/fairness,initialization/strategy}/**"]
+          files: ["!$test", "!${base-path}/{cmd,examples,kubernetes,test,standalone,vestibuletest,internal/sample,options,plugin,internal/catalog,internal/gate,internal/inspect,internal/server/fairness,internal/server/pendingnamespace,initialization/strategy}/**"]
           deny:
             - {pkg: github.com/vestibule/vestibule/internal/gate, desc: "the gate is above this package"}
             - {pkg: github.com/vestibule/vestibule/internal/inspect, desc: "the gate is above this package"}
@@ -101,6 +102,7 @@ linters:
             - iter
             - maps
             - net/http$
+            - reflect
             - slices
             - strconv
             - strings
@@ -111,6 +113,7 @@ linters:
             - k8s.io/apimachinery/pkg/apis/meta/v1
             - k8s.io/apimachinery/pkg/runtime/schema
             - k8s.io/apimachinery/pkg/types
+            - k8s.io/apimachinery/pkg/util/resourceversion
             - k8s.io/apimachinery/pkg/util/sets
             - k8s.io/apimachinery/pkg/util/validation
             - k8s.io/apiserver/pkg/authentication/serviceaccount

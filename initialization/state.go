@@ -21,6 +21,8 @@ const (
 	Annotation = "vestibule.dev/initializers"
 	// Label holds the name of the initializer whose turn it is. An object is pending while it has this label.
 	Label = "vestibule.dev/pending"
+	// CountedLabel is on a pending object, in kube-apiserver, that the controller which created it can see.
+	CountedLabel = "vestibule.dev/counted"
 	// CleanupFinalizerPrefix, followed by an initializer's name, is a finalizer that the server
 	// removes at the reveal. It holds the object only if that fails or is deleted while pending.
 	CleanupFinalizerPrefix = "cleanup.vestibule.dev/"
@@ -72,6 +74,8 @@ type State struct {
 	Finalizers []string `json:"finalizers,omitempty"`
 	// WithdrawAt is when the wait ends of a creator who does not know the generated name. The object fails then.
 	WithdrawAt time.Time `json:"withdrawAt,omitzero"`
+	// Counted is set once its creator, a controller, has been told of the pending object.
+	Counted bool `json:"counted,omitempty"`
 	// Request is a digest of the held create, by which the server knows a retry of it. RetryAt is when its first wait ends.
 	Request string    `json:"request,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`

@@ -18,6 +18,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/internal/catalog"
+	"github.com/vestibule/vestibule/internal/gate"
+	gateadmission "github.com/vestibule/vestibule/internal/gate/admission"
+	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
 // ApplyTo builds the admission chain, and wraps the config's storage and handler chain so that
@@ -27,7 +30,7 @@ import (
 // SharedInformerFactory (RecommendedOptions.ApplyTo does all that), and before any store is made.
 // Every plugin passes through upstream's generic plugin initializer and then through pluginInitializers.
 //
-// Only options from [TakeOver] know the plugins, initializers and feature gate of a server's RecommendedOptions.
+// It knows nothing of the admission options that a server has: to keep those, use [AddTo].
 func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitializers ...admission.PluginInitializer) error {
 	if o == nil {
 		return nil
@@ -35,10 +38,7 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	if err := errors.Join(append(o.Validate(), checkConfig(c))...); err != nil {
 		return err
 	}
-	host := rest.CopyConfig(c.ClientConfig)
-	if host.QPS == 0 && host.RateLimiter == nil {
-		host.QPS = -1 // Plugins call the host while a request waits. The host's own fairness limits them.
-	}
+	host := hostConfig(c.ClientConfig)
 	client, err := kubernetes.NewForConfig(host)
 	if err != nil {
 		return err
@@ -51,35 +51,25 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	enabled := o.enabledPlugins()
 	klog.Background().Info("Admission plugins run in this order", "plugins", strings.Join(enabled, ","))
 	features := cmp.Or[featuregate.FeatureGate](c.FeatureGate, utilfeature.DefaultFeatureGate) // As Config.Complete will.
-	if o.takeover != nil {
-		features = cmp.Or(o.takeover.recommended.FeatureGate, features)
-	}
-	extraInitializers, err := o.takeover.initializers(c)
-	if err != nil {
-		return err
-	}
 	hostInitializer, hostDecorators := o.applyHost(c, client, dynamicClient, features)
 	catalog.WarnRenamed(slices.Concat(o.EnablePlugins, o.DisablePlugins))
 	config, err := catalog.ReadConfig(o.ConfigFile, o.Plugins.Registered(), o.shapes...)
 	if err != nil {
 		return err
 	}
-	rolloutDecorators := o.applyRollout(c)
-	g, err := o.newGate(c, host, client, enabled)
-	if err != nil {
-		return err
-	}
+	explainDryRuns(c)
 
+	guard := &gateadmission.Guard{}
 	late := &lateMutators{placements: o.placements, enabled: enabled}
 	chain := genericoptions.AdmissionOptions{
 		RecommendedPluginOrder: enabled,
 		ConfigFile:             o.ConfigFile,
 		Plugins:                o.Plugins,
 		Decorators: slices.Concat(
-			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, rolloutDecorators, admission.Decorators{g.Guard}),
+			admission.Decorators{admission.DecoratorFunc(tellName), late}, hostDecorators, o.Decorators, o.rolloutDecorators(), admission.Decorators{guard}),
 	}
 	pluginInitializers = slices.Concat(
-		[]admission.PluginInitializer{g.Guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}, config.Workloads}, extraInitializers, pluginInitializers)
+		[]admission.PluginInitializer{guard, hostInitializer, loopbackInitializer{c.LoopbackClientConfig}, config.Workloads}, pluginInitializers)
 	if err := chain.ApplyTo(&c.Config, c.SharedInformerFactory, client, dynamicClient, features, c.EffectiveVersion, pluginInitializers...); err != nil {
 		if o.ConfigFile != "" {
 			err = fmt.Errorf("building the admission chain with %s: %w", o.ConfigFile, err)
@@ -89,11 +79,7 @@ func (o *AdmissionOptions) ApplyTo(c *server.RecommendedConfig, pluginInitialize
 	if late.err != nil {
 		return late.err
 	}
-	g.Configuration.Install(&c.Config)
-	if err := g.Install(c); err != nil {
-		return err
-	}
-	return o.compiledIn.requireResources(&c.Config, g.Stores)
+	return o.installGate(gate.Chain{Top: c}, guard, host, client, slices.Contains(enabled, initializers.PluginName))
 }
 
 func checkConfig(c *server.RecommendedConfig) error {
@@ -105,7 +91,7 @@ func checkConfig(c *server.RecommendedConfig) error {
 	case c.ClientConfig == nil || c.SharedInformerFactory == nil:
 		return errors.New("admission needs the config's ClientConfig and SharedInformerFactory: apply the core API options first")
 	case c.AdmissionControl != nil:
-		return errors.New("the config has an admission chain already: set RecommendedOptions.Admission to nil, and call ApplyTo once")
+		return errors.New("the config has an admission chain already: use AddTo to keep it, or set RecommendedOptions.Admission to nil and call ApplyTo once")
 	}
 	return nil
 }

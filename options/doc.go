@@ -1,6 +1,6 @@
 // Package options wires Vestibule into an API server.
 //
-// [AdmissionOptions] takes the place of the admission options of k8s.io/apiserver:
-// get them from [TakeOver], add their flags, and call [AdmissionOptions.ApplyTo]
-// once the rest of the server's config is in place.
+// [AddTo] adds the gate to the admission options that a server has, and [Gate.Install] to its config.
+// For a server that has none, [AdmissionOptions] takes the place of upstream's: add their flags,
+// and call [AdmissionOptions.ApplyTo] once the rest of the config is in place.
 package options

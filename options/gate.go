@@ -1,22 +1,22 @@
 package options
 
 import (
-	"slices"
-
-	"k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate"
+	"github.com/vestibule/vestibule/internal/gate/admission"
 	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
-// newGate returns the server's gate. With the plugin off it has no configuration, and only looks after what is pending already.
-func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Config, client kubernetes.Interface, enabled []string) (*gate.Gate, error) {
-	sources := configuration.Options{Client: client, Informers: c.SharedInformerFactory, Authorizer: c.Authorization.Authorizer}
-	if slices.Contains(enabled, initializers.PluginName) {
+// installGate completes a server whose admission chain the guard has seen. With the plugin
+// off the gate has no configuration, and only looks after what waits already.
+func (o *AdmissionOptions) installGate(chain gate.Chain, guard *admission.Guard, host *rest.Config, client kubernetes.Interface, on bool) error {
+	c := chain.Top
+	sources := configuration.Options{Client: client, Informers: c.SharedInformerFactory, Authorizer: c.Authorization.Authorizer, Cluster: chain.Cluster != nil}
+	if on {
 		sources.Imposed, sources.Path, sources.Host = o.compiledIn.policies, o.InitializerConfig, host
 		sources.ImposedChecks, sources.CompiledIn = o.compiledIn.checkPolicies, o.compiledIn.hasCheck
 	} else if o.InitializerConfig != "" {
@@ -24,10 +24,12 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 	}
 	store, err := configuration.NewStore(sources)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return gate.New(&c.Config, gate.Settings{
+	g := gate.New(chain, gate.Settings{
+		Guard:           guard,
 		Configuration:   store,
+		SelfHosted:      host.Host == c.LoopbackClientConfig.Host,
 		Wait:            o.InitializerWait,
 		HostTimeout:     o.HostRequestTimeout,
 		MaxHeld:         o.MaxHeldCreates,
@@ -36,5 +38,18 @@ func (o *AdmissionOptions) newGate(c *server.RecommendedConfig, host *rest.Confi
 		Events:          client.CoreV1(),
 		Checks:          o.compiledIn.answerers(),
 		RunInitializers: o.compiledIn.run,
-	}), nil
+	})
+	if err := g.Install(); err != nil {
+		return err
+	}
+	return o.compiledIn.requireResources(&c.Config, g.Stores)
+}
+
+// hostConfig returns the configuration with which plugins call the host while a request waits. The host's own fairness limits them.
+func hostConfig(config *rest.Config) *rest.Config {
+	host := rest.CopyConfig(config)
+	if host.QPS == 0 && host.RateLimiter == nil {
+		host.QPS = -1
+	}
+	return host
 }

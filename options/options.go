@@ -19,7 +19,7 @@ import (
 )
 
 // AdmissionOptions holds the plugin registry, the order of the chain and the settings of initializers.
-// Make one with [TakeOver] or [NewAdmissionOptions].
+// Make one with [NewAdmissionOptions]. For a server that has admission options already, use [AddTo].
 type AdmissionOptions struct {
 	// AdmissionOptions supplies Plugins, RecommendedPluginOrder, DefaultOffPlugins,
 	// Decorators, EnablePlugins, DisablePlugins and ConfigFile.
@@ -50,19 +50,24 @@ type AdmissionOptions struct {
 	warnPlugins []string
 	compiledIn  compiledIn
 	originals   originals
-	takeover    *takeover
 	placements  []placement
 	// mistakes are the embedder's, from calls that return no error. Validate reports them.
 	mistakes []error
 }
 
 // NewAdmissionOptions returns every plugin of the library in the recommended order, and the default settings.
-func NewAdmissionOptions() *AdmissionOptions { return extend(*genericoptions.NewAdmissionOptions()) }
+func NewAdmissionOptions() *AdmissionOptions {
+	o := newSettings()
+	o.AdmissionOptions = *genericoptions.NewAdmissionOptions()
+	o.RecommendedPluginOrder = o.registerCatalog()
+	o.originals = originals{plugins: o.Plugins, defaultOff: o.DefaultOffPlugins, order: slices.Clone(o.RecommendedPluginOrder)}
+	o.placements = []placement{{name: initializers.PluginName, neighbor: mutatingwebhook.PluginName, after: true}}
+	return o
+}
 
-// extend adds the library's plugins and settings to upstream's options, whose registry and default-off set it shares.
-func extend(base genericoptions.AdmissionOptions) *AdmissionOptions {
-	o := &AdmissionOptions{
-		AdmissionOptions: base,
+// newSettings returns options without a registry.
+func newSettings() *AdmissionOptions {
+	return &AdmissionOptions{
 		RequiredPlugins:  sets.New[string](),
 		InitializerWait:  30 * time.Second,
 		MaxHeldCreates:   10000,
@@ -76,13 +81,6 @@ func extend(base genericoptions.AdmissionOptions) *AdmissionOptions {
 		described:          map[string]descriptor.Descriptor{},
 		pluginFlags:        &pflag.FlagSet{},
 	}
-	if o.DefaultOffPlugins == nil {
-		o.DefaultOffPlugins = sets.New[string]()
-	}
-	o.RecommendedPluginOrder = restore(slices.Clone(base.RecommendedPluginOrder), o.registerCatalog())
-	o.originals = originals{plugins: o.Plugins, defaultOff: o.DefaultOffPlugins, order: slices.Clone(o.RecommendedPluginOrder)}
-	o.placements = []placement{{name: initializers.PluginName, neighbor: mutatingwebhook.PluginName, after: true}}
-	return o
 }
 
 // AddFlags adds the admission flags. Register plugins first, so that the help lists them.
@@ -91,6 +89,10 @@ func (o *AdmissionOptions) AddFlags(flags *pflag.FlagSet) {
 		return
 	}
 	o.AdmissionOptions.AddFlags(flags)
+	o.addOwnFlags(flags)
+}
+
+func (o *AdmissionOptions) addOwnFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.InitializerConfig, "initializer-config", o.InitializerConfig,
 		"A file or folder of InitializerConfigurations. It is reloaded when it changes.")
 	flags.DurationVar(&o.InitializerWait, "initializer-wait", o.InitializerWait,
@@ -113,7 +115,10 @@ func (o *AdmissionOptions) Validate() []error {
 	if o == nil {
 		return nil
 	}
-	errs := slices.Concat(o.mistakes, o.takeover.validate(), o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.validateRollout())
+	return slices.Concat(o.mistakes, o.validateEdits(), o.validatePlugins(), o.validatePlacements(), o.validateRollout(), o.validateSettings())
+}
+
+func (o *AdmissionOptions) validateSettings() (errs []error) {
 	if _, err := workload.NewSet(o.shapes...); err != nil {
 		errs = append(errs, err)
 	}

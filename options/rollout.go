@@ -39,16 +39,19 @@ func (o *AdmissionOptions) whyNotWarnOnly(name string) string {
 	return ""
 }
 
-// applyRollout lets a dry run ask for an explanation, and returns the outermost decorators of each plugin.
-func (o *AdmissionOptions) applyRollout(c *server.RecommendedConfig) admission.Decorators {
+// explainDryRuns lets a dry run ask for an explanation.
+func explainDryRuns(c *server.RecommendedConfig) {
 	buildChain := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
 		return buildChain(explain.Filter(api), c)
 	}
-	warnPlugins := catalog.Names(o.warnPlugins)
+}
+
+// rolloutDecorators returns the outermost decorators of each plugin.
+func (o *AdmissionOptions) rolloutDecorators() admission.Decorators {
 	return admission.Decorators{
 		admission.DecoratorFunc(func(plugin admission.Interface, name string) admission.Interface {
-			if warnPlugins.Has(name) {
+			if catalog.Names(o.warnPlugins).Has(name) {
 				return warnonly.Decorate(plugin, name)
 			}
 			return plugin

@@ -1,15 +1,16 @@
 package standalone
 
 import (
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 
+	"github.com/vestibule/vestibule/internal/server/pendingnamespace"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/plugin/defaultstorageclass"
 	"github.com/vestibule/vestibule/plugin/limitranger"
 	"github.com/vestibule/vestibule/plugin/podpreset"
 	"github.com/vestibule/vestibule/plugin/resourcequota"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
-	"github.com/vestibule/vestibule/standalone/internal/pendingnamespace"
 	"github.com/vestibule/vestibule/standalone/internal/quota"
 )
 
@@ -33,5 +34,7 @@ func (o *Options) applyAdmission(c *server.RecommendedConfig) error {
 	if err := o.Admission.ApplyTo(c, fence, recount); err != nil {
 		return err
 	}
-	return pendingnamespace.Install(c)
+	rule, err := pendingnamespace.NewRule(c.ClientConfig, c)
+	c.AdmissionControl = admission.NewChainHandler(rule, c.AdmissionControl)
+	return err
 }

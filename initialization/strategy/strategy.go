@@ -1,4 +1,4 @@
-// Package strategy lets initializers set the fields of a compiled-in type that are immutable once it is visible.
+// Package strategy lets initializers fill in required fields of a compiled-in type, and set immutable ones where its store cannot be reached.
 package strategy
 
 import (
@@ -34,6 +34,8 @@ func Relax(validate func(context.Context, runtime.Object) field.ErrorList) Optio
 
 // Wrap returns a strategy that validates an update of a pending object as a create.
 // Make it both the CreateStrategy and the UpdateStrategy of the store.
+//
+// The gate does that by itself for a resource that is or embeds a registry.Store with no Begin hooks. Wrap the strategy of any other, or use [Relax].
 func Wrap(strategy Strategy, options ...Option) Strategy {
 	w := &wrapper{Strategy: strategy}
 	for _, option := range options {
@@ -48,6 +50,9 @@ type wrapper struct {
 }
 
 var _ rest.DeclarativeValidationStrategy = &wrapper{}
+
+// ValidatesPending tells the gate to leave that to the wrapper.
+func (*wrapper) ValidatesPending() {}
 
 func (w *wrapper) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
 	if w.relaxes(ctx, object) {

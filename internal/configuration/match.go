@@ -28,7 +28,7 @@ func (s *Store) Match(ctx context.Context, a admission.Attributes, o admission.O
 		return nil, nil
 	}
 	current := s.current.Load()
-	if stored {
+	if stored && !s.CannotWait(a.GetResource().GroupResource(), a.GetNamespace(), a.GetName()) {
 		var err error
 		if current, err = s.loaded(ctx); err != nil {
 			return nil, err
@@ -153,6 +153,9 @@ func (r *request) selected(c candidate) (bool, error) {
 func (r *request) selectedBy(rule admissionregistrationv1.Rule) bool {
 	resource := r.attributes.GetResource().GroupResource()
 	if (!r.stored || isHelmRecord(r.attributes.GetObject())) && !slices.Contains(rule.Resources, resource.Resource) {
+		return false
+	}
+	if r.spares(rule, resource, r.attributes.GetNamespace(), r.attributes.GetName()) {
 		return false
 	}
 	// The attributes of a Namespace carry its own name as their namespace.

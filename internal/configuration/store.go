@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -44,6 +45,8 @@ type Options struct {
 	// Client and Informers supply the labels for a namespaceSelector. The caller starts Informers.
 	Client    kubernetes.Interface
 	Informers informers.SharedInformerFactory
+	// Cluster is set in kube-apiserver.
+	Cluster bool
 	// Authorizer answers the authorizer variable of match conditions.
 	Authorizer authorizer.UnconditionalAuthorizer
 }
@@ -53,6 +56,7 @@ type Store struct {
 	// Schemas is set before the store is used for checks.
 	Schemas Schemas
 
+	cluster    bool
 	compiledIn func(resource schema.GroupResource, check string) bool
 	namespaces *namespace.Matcher
 	authorizer authorizer.UnconditionalAuthorizer
@@ -60,7 +64,7 @@ type Store struct {
 	api        *apiSource
 	loadWait   time.Duration
 	admitted   admitted
-	// reporter is nil until Install.
+	// reporter is nil unless the store observes a server.
 	reporter *reporter
 
 	current  atomic.Pointer[snapshot]
@@ -88,7 +92,7 @@ type snapshot struct {
 // NewStore checks the imposed initializers and loads the files. It does not call the host.
 func NewStore(o Options) (*Store, error) {
 	registerMetrics()
-	s := &Store{compiledIn: o.CompiledIn, authorizer: o.Authorizer, loadWait: loadWait, admitted: newAdmitted()}
+	s := &Store{cluster: o.Cluster, compiledIn: o.CompiledIn, authorizer: o.Authorizer, loadWait: loadWait, admitted: newAdmitted()}
 	if o.Client != nil && o.Informers != nil {
 		s.namespaces = &namespace.Matcher{Client: o.Client, NamespaceLister: o.Informers.Core().V1().Namespaces().Lister()}
 	}
@@ -125,16 +129,27 @@ func NewStore(o Options) (*Store, error) {
 	return s, nil
 }
 
-// Install lets the store see which resources a server stores and which steps are watched for, so that
-// [Store.Run] can report a configuration that does nothing. If the server stores InitializerConfigurations,
-// it will refuse an invalid one. Call it before Run, once c has its admission chain and before any storage is made.
-func (s *Store) Install(c *server.Config) {
-	seen := newObserver()
-	s.reporter = newReporter(s, seen)
-	c.RESTOptionsGetter = observedStorage{c.RESTOptionsGetter, seen}
-	c.AdmissionControl = admission.NewChainHandler(&validator{admission.NewHandler(admission.Create, admission.Update), s, seen}, c.AdmissionControl)
-	buildChain := c.BuildHandlerChainFunc
+// Validating returns a server's admission chain, with a refusal of an invalid InitializerConfiguration in front.
+func (s *Store) Validating(chain admission.Interface) admission.Interface {
+	return admission.NewChainHandler(&validator{admission.NewHandler(admission.Create, admission.Update), s, s.observer()}, chain)
+}
+
+// ObserveStorage lets the store see which resources a server stores, so that [Store.Run] can report a rule that matches nothing.
+func (s *Store) ObserveStorage(next generic.RESTOptionsGetter) generic.RESTOptionsGetter {
+	return observedStorage{next, s.observer()}
+}
+
+// ObserveWatches does the same for a step that nobody watches for.
+func (s *Store) ObserveWatches(c *server.Config) {
+	seen, buildChain := s.observer(), c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler { return buildChain(seen.watchesOf(api), c) }
+}
+
+func (s *Store) observer() *observer {
+	if s.reporter == nil {
+		s.reporter = newReporter(s, newObserver())
+	}
+	return s.reporter.seen
 }
 
 // view returns what the server has seen and what it has.

@@ -8,7 +8,10 @@ import (
 	"net/http"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/dynamic"
@@ -37,6 +40,10 @@ const shutdownGrace = time.Second
 
 // Settings are what the administrator and the embedder chose.
 type Settings struct {
+	// Guard has initialized the server's plugins, and been their last decorator.
+	Guard *admission.Guard
+	// SelfHosted is set if the server stores the configurations that it follows.
+	SelfHosted        bool
 	Configuration     *configuration.Store
 	Wait, HostTimeout time.Duration
 	MaxHeld           int
@@ -50,12 +57,25 @@ type Settings struct {
 	Events typedcorev1.EventsGetter
 }
 
-// Gate belongs to one server.
-type Gate struct {
-	Configuration *configuration.Store
-	// Guard must initialize the server's plugins, and be their last decorator.
-	Guard *admission.Guard
+// A Chain is a server, and those to which it delegates.
+type Chain struct {
+	Top       *server.RecommendedConfig
+	Delegates []*server.Config
+	// CustomResources is the getter of their storage, if that is not a config's.
+	CustomResources *generic.RESTOptionsGetter
+	// Cluster is set for kube-apiserver.
+	Cluster *Cluster
+}
 
+// Cluster is what kube-apiserver adds to its gate.
+type Cluster struct {
+	// Pending hears of each form of a pending object. At the end it gets nil, and whether the object was revealed. It must not block.
+	Pending func(resource schema.GroupResource, uid types.UID, obj metav1.Object, revealed bool)
+}
+
+// Gate belongs to one chain of servers.
+type Gate struct {
+	chain    Chain
 	entrance *hold.Entrance
 	settings Settings
 	tracker  *tracker.Tracker
@@ -65,43 +85,40 @@ type Gate struct {
 	release  chan struct{}
 }
 
-// New returns a gate to build the admission chain with. [Gate.Install] completes it.
-func New(c *server.Config, settings Settings) *Gate {
-	g := &Gate{Configuration: settings.Configuration, settings: settings, tracker: tracker.New(settings.MaxHeld, clock.RealClock{}), release: make(chan struct{})}
+// New returns a gate that is yet to be installed.
+func New(chain Chain, settings Settings) *Gate {
+	g := &Gate{chain: chain, settings: settings, tracker: tracker.New(settings.MaxHeld, clock.RealClock{}), release: make(chan struct{})}
 	g.entrance = &hold.Entrance{Tracker: g.tracker}
-	g.Configuration.Schemas, g.reporter.Caller = g.tracker, &g.caller
-	g.Guard = &admission.Guard{
-		Configuration: settings.Configuration,
-		Access:        &inflight.Access{Authorizer: c.Authorization.Authorizer, Observers: settings.Observers},
-		Holder:        g.entrance,
-		Checks:        &guarded.Finder{Configuration: settings.Configuration, Tracker: g.tracker},
-		Hideable:      g.Stores,
-		Self:          dynamic.NewForConfigOrDie(g.caller.Chores()),
-		Clock:         g.tracker.Clock,
-	}
+	settings.Configuration.Schemas, g.reporter.Caller = g.tracker, &g.caller
+	guard := settings.Guard
+	guard.Configuration, guard.Holder, guard.Hideable, guard.Clock = settings.Configuration, g.entrance, g.Stores, g.tracker.Clock
+	guard.Access = &inflight.Access{Authorizer: chain.Top.Authorization.Authorizer, Observers: settings.Observers, Cluster: chain.Cluster != nil}
+	guard.Checks = &guarded.Finder{Configuration: settings.Configuration, Tracker: g.tracker}
+	guard.Self = dynamic.NewForConfigOrDie(g.caller.Chores())
 	return g
 }
 
 // Stores reports whether the resource's storage is behind the filter.
 func (g *Gate) Stores(resource schema.GroupResource) bool { return g.tracker.Backend(resource) != nil }
 
-// Install wraps the config's admission chain, storage and handler chain.
-func (g *Gate) Install(c *server.RecommendedConfig) error {
+// Install wraps each server's admission chain and storage, and the top one's handler chain.
+func (g *Gate) Install() error {
+	c, store := g.chain.Top, g.settings.Configuration
 	reviews := &review.Service{Tracker: g.tracker, Caller: &g.caller, Answers: dynamic.NewForConfigOrDie(g.caller.Answers())}
 	var err error
-	if g.pusher, err = push.New(reviews, g.Configuration, g.settings.Checks); err != nil {
+	if g.pusher, err = push.New(reviews, store, g.settings.Checks); err != nil {
 		return err
 	}
 	g.tracker.Observed, g.tracker.Decided = g.pusher.Observe, g.reporter.Decided
 	record.Register()
-	fairness.BoundCreates(&c.Config)
-	c.AdmissionControl = g.Guard.Wrap(c.AdmissionControl)
-
-	getter := &storage.Getter{Next: c.RESTOptionsGetter, Tracker: g.tracker, Access: g.Guard.Access, Checks: g.Guard.Checks, GetStatus: g.settings.GetStatus}
-	if c.ClientConfig.Host == c.LoopbackClientConfig.Host { // We store the configuration that we watch.
-		getter.Written = map[schema.GroupResource]func(uint64){v1alpha1.InitializerConfigurations.GroupResource(): g.Configuration.Expect}
+	var ownToken string
+	if cluster := g.chain.Cluster; cluster != nil {
+		g.tracker.Pending, ownToken = cluster.Pending, c.LoopbackClientConfig.BearerToken
+	} else {
+		fairness.BoundCreates(&c.Config)
 	}
-	c.RESTOptionsGetter = getter
+	g.wrapServers()
+	store.ObserveWatches(&c.Config)
 
 	buildChain := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
@@ -110,15 +127,34 @@ func (g *Gate) Install(c *server.RecommendedConfig) error {
 		config.AuditBackend = hold.Unaudited(config.AuditBackend)
 		return &hold.Filter{
 			Entrance: g.entrance, Chain: buildChain(storage.WithRequests(hold.Uncounted(reviews.Wrap(api))), config), API: api,
-			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release,
+			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release, Access: g.settings.Guard.Access, OwnToken: ownToken,
 		}
 	}
 
-	c.AddReadyzChecks(healthz.NamedCheck("initializer-configuration", g.Configuration.Check))
+	c.AddReadyzChecks(healthz.NamedCheck("initializer-configuration", store.Check))
 	stopping := c.ShutdownInitiatedNotify()
 	return c.AddPostStartHook("start-vestibule-initializers", func(hook server.PostStartHookContext) error {
 		return g.start(hook, hook.LoopbackClientConfig, stopping)
 	})
+}
+
+func (g *Gate) wrapServers() {
+	guard, store := g.settings.Guard, g.settings.Configuration
+	getters := []*generic.RESTOptionsGetter{g.chain.CustomResources}
+	chain := guard.Wrap(store.Validating(g.chain.Top.AdmissionControl))
+	for _, c := range append([]*server.Config{&g.chain.Top.Config}, g.chain.Delegates...) {
+		c.AdmissionControl, getters = chain, append(getters, &c.RESTOptionsGetter)
+	}
+	for _, next := range getters {
+		if next == nil {
+			continue
+		}
+		getter := &storage.Getter{Next: store.ObserveStorage(*next), Tracker: g.tracker, Access: guard.Access, Checks: guard.Checks, GetStatus: g.settings.GetStatus}
+		if g.settings.SelfHosted {
+			getter.Written = map[schema.GroupResource]func(uint64){v1alpha1.InitializerConfigurations.GroupResource(): store.Expect}
+		}
+		*next = getter
+	}
 }
 
 func (g *Gate) start(ctx context.Context, loopback *rest.Config, stopping <-chan struct{}) error {
@@ -129,7 +165,7 @@ func (g *Gate) start(ctx context.Context, loopback *rest.Config, stopping <-chan
 	record.Report(ctx, g.tracker)
 	g.reporter.Start(ctx, g.settings.Events)
 	g.pusher.Run(ctx)
-	go g.Configuration.Run(ctx)
+	go g.settings.Configuration.Run(ctx)
 	go r.Run(ctx)
 	go g.settings.RunInitializers(ctx, g.caller.CompiledIn(loopback))
 	go func() {

@@ -1,7 +1,7 @@
 // Package initializers is the admission plugin that makes a new object wait for its initializers.
 //
 // It needs the storage filter and the held create that package options installs, so it is
-// registered there, and cannot be added to upstream's options or served as a webhook.
+// registered there, and cannot be served as a webhook.
 package initializers
 
 import (

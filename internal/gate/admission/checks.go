@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/audit"
@@ -109,6 +110,9 @@ type deferredQuota struct{ admission.Interface }
 func (q deferredQuota) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	r := inflight.From(ctx)
 	attempt := r.Attempt()
+	if a.GetResource().GroupResource() == corev1.Resource("pods") && a.GetSubresource() == "" && isPending(a.GetOldObject()) && a.GetOperation() == admission.Update {
+		a = asResize{a}
+	}
 	if !attempt.MayStage || a.GetOperation() != admission.Update {
 		return validate(ctx, q.Interface, a, o)
 	}

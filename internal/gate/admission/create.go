@@ -75,7 +75,9 @@ func (*plugin) Handles(operation admission.Operation) bool { return operation ==
 
 func (p *plugin) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	g, r, obj := p.guard, inflight.From(ctx), metaOf(a.GetObject())
-	r.Generated = obj.GetName() == ""
+	if r.Generated = obj.GetName() == ""; r.Own {
+		return nil
+	}
 	resource, create := a.GetResource().GroupResource(), g.newCreate(ctx, a)
 	create.Policy = func(name string) (initialization.Step, error) { return g.Configuration.PolicyFor(ctx, a, o, name) }
 	create.Match = func() ([]initialization.Step, error) { return g.Configuration.Match(ctx, a, o, create.Hideable) }

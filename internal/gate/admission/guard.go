@@ -131,6 +131,9 @@ func (g *Guard) Validate(ctx context.Context, a admission.Attributes, o admissio
 		return err
 	}
 	if w := r.Write(a.GetResource().GroupResource()); w != nil && obj != nil && a.GetSubresource() == "" {
+		if w.Old != nil {
+			a = withOld{a, w.Old}
+		}
 		if reveal, ok := w.Decision.(rules.Reveal); ok {
 			if err := g.checkReveal(ctx, w, reveal, a, o); err != nil {
 				return w.Deny(err)
@@ -151,7 +154,13 @@ func (g *Guard) Validate(ctx context.Context, a admission.Attributes, o admissio
 	if r.Role == rules.Server {
 		return nil
 	}
-	return validate(ctx, g.chain, a, o)
+	if err := validate(ctx, g.chain, a, o); err != nil {
+		return err
+	}
+	if stage := r.Attempt().Stage; stage != nil && a.GetOperation() == admission.Update && a.GetSubresource() == "" && allocates(storeOf(o)) {
+		return stage(a.GetObject()) // On an error from here, the store gives back what it has taken.
+	}
+	return nil
 }
 
 // mutate runs the mutators, unless the request is the server's own.

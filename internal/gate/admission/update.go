@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,9 +34,11 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 		update.Finalizers = obj.GetFinalizers()
 		update.Unchanged = update.Sent == stored.Marks && equality.Semantic.DeepEqual(a.GetObject(), a.GetOldObject())
 		update.Stale = obj.GetResourceVersion() != "" && obj.GetResourceVersion() != old.GetResourceVersion()
-		observes := g.Access.Observes(a.GetUserInfo())
+		update.Closed = !slices.Contains(rules.OpenSubresources, a.GetSubresource())
+		observes := g.Access.Observes(a.GetUserInfo()) || g.Access.IsController(a.GetUserInfo())
 		update.DropsOnly = (observes || rules.Frozen(stored.State)) && inflight.OnlyLetsGo(a.GetObject(), a.GetOldObject())
-		update.LetsGo = observes && update.DropsOnly
+		// The namespace controller ends a deletion by status and finalize.
+		update.LetsGo = observes && (update.DropsOnly || update.Subresource && stored.Deleted != nil)
 		update.Policy = func(name string) (initialization.Step, error) { return g.policy(ctx, stored, a, o, name) }
 	}
 	decision, err := rules.Decide(stored, update, g.Clock.Now())
@@ -73,5 +76,8 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 		}
 	}
 	w.Decision.After().Marks.StampForValidation(obj)
-	return nil
+	if stored.State == nil || update.Subresource || inflight.Is[rules.Fail](w) {
+		return nil
+	}
+	return editAsCreate(ctx, w, a, o)
 }

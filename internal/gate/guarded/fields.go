@@ -18,6 +18,9 @@ import (
 // A document is an object as JSON has it.
 type document = map[string]any
 
+// setBySubresource is the field of a spec that is not guarded by default, since only a subresource that cannot wait changes it.
+var setBySubresource = map[schema.GroupResource]string{corev1.Resource("namespaces"): "finalizers", corev1.Resource("pods"): "nodeName"}
+
 // guardedBy returns the part of an object that a check with the fields guards.
 func guardedBy(fields [][]string, resource schema.GroupResource, whole document) document {
 	part := document{}
@@ -31,9 +34,9 @@ func guardedBy(fields [][]string, resource schema.GroupResource, whole document)
 	}
 	maps.Copy(part, whole)
 	maps.DeleteFunc(part, func(name string, _ any) bool { return !isContent(name) })
-	if spec, ok := part["spec"].(document); ok && resource == corev1.Resource("namespaces") {
+	if spec, ok := part["spec"].(document); ok && setBySubresource[resource] != "" {
 		spec = maps.Clone(spec)
-		delete(spec, "finalizers")
+		delete(spec, setBySubresource[resource])
 		part["spec"] = spec
 	}
 	return part
@@ -44,9 +47,9 @@ func isContent(name string) bool {
 	return name != "apiVersion" && name != "kind" && name != "metadata" && name != "status"
 }
 
-// sameContent reports whether two objects of one type are alike in all that is guarded by default.
+// SameContent reports whether two objects of one type are alike in all that is guarded by default.
 // Like sameAt, it is quick, and may say no of two that JSON would not tell apart.
-func sameContent(a, b runtime.Object) bool {
+func SameContent(a, b runtime.Object) bool {
 	if custom, ok := a.(runtime.Unstructured); ok {
 		other, ok := b.(runtime.Unstructured)
 		return ok && reflect.DeepEqual(guardedBy(nil, schema.GroupResource{}, custom.UnstructuredContent()), guardedBy(nil, schema.GroupResource{}, other.UnstructuredContent()))

@@ -27,6 +27,7 @@ import (
 	"github.com/vestibule/vestibule/apis/v1alpha1"
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/configuration"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
@@ -64,7 +65,7 @@ type Need struct {
 // Needed returns the checks that a write needs. An error is ready for the client.
 func (f *Finder) Needed(ctx context.Context, w Write) (*Need, error) {
 	resource, n := w.Resource.GroupResource(), &Need{write: w}
-	if !f.Configuration.MayCheck(resource) || isOwnDefinition(w) {
+	if !f.Configuration.MayCheck(resource) || isOwnDefinition(w) || inflight.From(ctx).Own {
 		return n, nil
 	}
 	if err := n.begin(ctx, f.Tracker); err != nil {
@@ -72,8 +73,9 @@ func (f *Finder) Needed(ctx context.Context, w Write) (*Need, error) {
 	}
 	// A write of only status or metadata is not held up by a host that is down, nor is the server's own while it starts.
 	sameLabels := n.before != nil && maps.Equal(metaOf(n.before.object).GetLabels(), metaOf(n.after.object).GetLabels())
-	quiet := sameLabels && sameContent(n.before.object, n.after.object)
+	quiet := sameLabels && SameContent(n.before.object, n.after.object)
 	wait := w.Objects != nil && w.Backend != nil && (!quiet || !f.Configuration.IsLost() && !isServer(w.User))
+	wait = wait && !f.Configuration.CannotWait(resource, metaOf(w.New).GetNamespace(), metaOf(w.New).GetName())
 	checks, err := f.Configuration.Checks(ctx, resource, wait)
 	if err != nil {
 		return nil, err
@@ -163,7 +165,7 @@ func (n *Need) looksSame(c configuration.Check, quiet bool) (bool, error) {
 		return false, err
 	}
 	if c.Fields == nil {
-		return sameContent(before, after), nil
+		return SameContent(before, after), nil
 	}
 	return !slices.ContainsFunc(c.Fields, func(path []string) bool { return !sameAt(before, after, path) }), nil
 }

@@ -25,14 +25,17 @@ import (
 
 const withdrawTimeout = 5 * time.Second
 
-// withdraw fails an object whose name its creator does not know. If the reveal wins the race, the outcome says so.
-func (f *Filter) withdraw(ctx context.Context, w *tracker.Waiter) tracker.Outcome {
+// endWait fails an object whose name its creator does not know. If the reveal wins the race, the outcome says so.
+// A controller that counts its objects would make another, and then another; it gets the pending object instead.
+func (f *Filter) endWait(ctx context.Context, w *tracker.Waiter, counts bool) tracker.Outcome {
 	if backend := f.Tracker.Backend(w.Ref.Resource); backend != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 		defer cancel()
-		_, object, err := f.Tracker.Decide(ctx, backend, w.Ref, rules.WaitEnded{})
+		decision, object, err := f.Tracker.Decide(ctx, backend, w.Ref, rules.WaitEnded{Counts: counts})
 		if err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot withdraw an object with a generated name", "resource", w.Ref.Resource, "key", plaintext.Line(w.Ref.Key))
+		} else if s := decision.After().State; s != nil && s.Counted && s.Result == nil {
+			return tracker.Outcome{About: w.Outcome().About, Revealed: object, Backend: backend}
 		} else {
 			w.Show(backend, object)
 		}

@@ -7,6 +7,7 @@ package hold
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/subtle"
 	"io"
 	"net/http"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
@@ -21,6 +23,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/kube"
 )
 
 // Filter gives each request its [inflight.Request], and holds the writes that admission and storage registered.
@@ -33,12 +36,16 @@ type Filter struct {
 	// Release is closed when the server is about to stop.
 	Release <-chan struct{}
 
+	Access *inflight.Access
+	// OwnToken, if set, is the bearer token of requests that nothing gates.
+	OwnToken string
+
 	keptBytes atomic.Int64
 }
 
 func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.Method != http.MethodPost && req.Method != http.MethodPut && req.Method != http.MethodPatch {
-		f.Chain.ServeHTTP(w, req.WithContext(inflight.With(req.Context(), &inflight.Request{OptedIn: optsIn(req)})))
+		f.Chain.ServeHTTP(w, req.WithContext(inflight.With(req.Context(), f.newRequest(req))))
 		return
 	}
 	began, replays := f.Tracker.Clock.Now(), ""
@@ -47,14 +54,31 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
+func (f *Filter) newRequest(req *http.Request) *inflight.Request {
+	r := &inflight.Request{OptedIn: optsIn(req)}
+	if f.OwnToken != "" {
+		r.Own = subtle.ConstantTimeCompare([]byte(strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")), []byte(f.OwnToken)) == 1
+		r.MetadataOnly = strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadata")
+	}
+	return r
+}
+
+// waitOf returns when the wait for a hold ends, and whether its writer is a controller, which has other work to do and its own retries.
+func (f *Filter) waitOf(h *inflight.Hold, until time.Time) (_ time.Time, controller bool) {
+	if !f.Access.IsController(h.Creator) {
+		return until, false
+	}
+	now := f.Tracker.Clock.Now()
+	return now.Add(min(until.Sub(now), kube.ControllerWait)), true
+}
+
 // serveWrite runs a write once. If it is to run again, it returns it, and the ID of the change that it waited for.
 func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began time.Time, replays string) (*http.Request, string) {
 	req := arrived.WithContext(audit.WithAuditContext(arrived.Context())) // The chain adopts it, and the reply is logged in it.
 	wait, clientsOwn := f.longestWait(req)
-	r := &inflight.Request{
-		OptedIn: optsIn(req), Replays: replays, WaitEnds: began.Add(wait), Body: sha256.New(),
-		Apply: req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+"),
-	}
+	r := f.newRequest(req)
+	r.Replays, r.WaitEnds, r.Body = replays, began.Add(wait), sha256.New()
+	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
 	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
 	var copied io.Writer = r.Body
 	var update *kept
@@ -96,18 +120,20 @@ func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began 
 
 // holdCreate waits for a pending object and answers, unless the handler chain has answered already.
 func (f *Filter) holdCreate(w http.ResponseWriter, req *http.Request, h *inflight.Hold, unanswered bool, until, began time.Time, clientsOwn bool) {
+	until, controller := f.waitOf(h, until)
+	counts := controller && (h.Generated || h.Waiter.Ref.Resource == corev1.Resource("pods"))
 	if unanswered {
 		auditStart(req.Context())
 		f.await(req.Context(), h.Waiter.Done(), h.Place, until)
 	}
 	outcome := h.Waiter.Outcome()
-	if h.Generated && outcome.Revealed == nil && outcome.Failed == nil && !outcome.Deleted {
+	if (h.Generated || counts) && outcome.Revealed == nil && outcome.Failed == nil && !outcome.Deleted {
 		// If the client was sent an error, the object may have been stored all the same.
-		outcome = f.withdraw(req.Context(), h.Waiter)
+		outcome = f.endWait(req.Context(), h.Waiter, counts)
 	}
 	h.Release() // A retry may follow the answer at once.
 	if unanswered {
-		f.answer(w, req, h, &outcome, began, f.mayRetry(clientsOwn))
+		f.answer(w, req, h, &outcome, began, f.mayRetry(clientsOwn) && !controller)
 	} else {
 		auditCutShort(req.Context())
 	}

@@ -18,8 +18,12 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/record"
 )
 
-// maxKeptBytes bounds the bodies of all held updates together.
-const maxKeptBytes = 256 << 20
+const (
+	// maxKeptBytes bounds the bodies of all held updates together.
+	maxKeptBytes = 256 << 20
+	// maxBodyBytes is well past what a handler reads of an update. A longer body is on its way to something else, such as a pod.
+	maxBodyBytes = 16 << 20
+)
 
 // kept is what it takes to run an update again. The handler chain strips the headers that authenticate it.
 type kept struct {
@@ -33,7 +37,9 @@ type kept struct {
 func (k *kept) Write(p []byte) (int, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.body = append(k.body, p...)
+	if len(k.body) <= maxBodyBytes {
+		k.body = append(k.body, p...)
+	}
 	return len(p), nil
 }
 
@@ -61,6 +67,7 @@ func (k *kept) again(req *http.Request) *http.Request {
 func (f *Filter) holdUpdate(w http.ResponseWriter, req *http.Request, h *inflight.Hold, size int, until, began time.Time) (again bool) {
 	auditStart(req.Context())
 	about := h.Staged.About
+	until, controller := f.waitOf(h, until)
 	last, deleted := f.awaitChange(req.Context(), h, size, until)
 	var err *apierrors.StatusError
 	switch {
@@ -74,7 +81,9 @@ func (f *Filter) holdUpdate(w http.ResponseWriter, req *http.Request, h *infligh
 		return true
 	default:
 		about.Summary = cmp.Or(last, about.Summary)
-		err = about.Outcome()
+		if err = about.Outcome(); controller {
+			err.ErrStatus.Details.RetryAfterSeconds = 0
+		}
 	}
 	dropContentHeaders(w.Header())
 	req = req.WithContext(request.WithRequestInfo(req.Context(), h.Info))
@@ -85,7 +94,7 @@ func (f *Filter) holdUpdate(w http.ResponseWriter, req *http.Request, h *infligh
 // awaitChange returns at once if there is no room for the request. Its change is staged all the same.
 func (f *Filter) awaitChange(ctx context.Context, h *inflight.Hold, size int, until time.Time) (last *initialization.Change, deleted bool) {
 	defer f.keptBytes.Add(-int64(size))
-	if f.keptBytes.Add(int64(size)) > maxKeptBytes {
+	if f.keptBytes.Add(int64(size)) > maxKeptBytes || size > maxBodyBytes {
 		record.HoldRefused()
 		return h.Staged.About.Summary, false
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/kube"
 )
 
 // Access tells what the sender of a request may do with pending objects.
@@ -19,12 +20,17 @@ type Access struct {
 	// Authorizer is nil if the server authorizes nothing.
 	Authorizer authorizer.UnconditionalAuthorizer
 	Observers  []string
+	// Cluster is set in kube-apiserver.
+	Cluster bool
 }
 
 // Observes reports whether u always sees pending objects.
 func (c *Access) Observes(u user.Info) bool {
 	return u != nil && slices.Contains(c.Observers, u.GetName())
 }
+
+// IsController reports whether u is one of the cluster's own controllers, in kube-apiserver.
+func (c *Access) IsController(u user.Info) bool { return c.Cluster && kube.IsController(u) }
 
 // Writer describes the sender of a write to the rules. The authorizer is asked only if they need it.
 func (c *Access) Writer(ctx context.Context, u user.Info, resource schema.GroupVersionResource, namespace, name string) rules.Writer {

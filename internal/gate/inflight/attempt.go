@@ -1,6 +1,9 @@
 package inflight
 
-import "k8s.io/apiserver/pkg/admission"
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+)
 
 // An Attempt is what storage and admission tell each other during one try at a write to a live object.
 type Attempt struct {
@@ -8,6 +11,8 @@ type Attempt struct {
 	MayStage bool
 	// Since is the resourceVersion after which only the object's marks have changed.
 	Since string
+	// Stage returns an error if the object is to be staged or refused. It is for a store that must know before it ends its work.
+	Stage func(runtime.Object) error
 	// Quota is the call that admission has put off because of MayStage.
 	Quota func(dryRun bool) error
 }

@@ -22,6 +22,9 @@ type Request struct {
 	Role rules.Role
 	// OptedIn is set by ?includeUninitialized=true.
 	OptedIn bool
+	// Own is set in kube-apiserver for the server's requests of itself, without which it could not start. Nothing gates them.
+	// MetadataOnly is set there for a read that takes no more than that.
+	Own, MetadataOnly bool
 	// Apply is set for a server-side apply.
 	Apply bool
 	// WaitEnds is when a write stops being held.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,6 +23,8 @@ type Write struct {
 	UID      types.UID
 	Stored   rules.Object
 	Decision rules.Decision
+	// Old is the stored object, if the store has been given another.
+	Old runtime.Object
 	// Unchecked is set if only checks hold a create. It is the decision that there would have been.
 	Unchecked rules.Decision
 

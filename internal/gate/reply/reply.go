@@ -102,6 +102,8 @@ func (o Object) Refusal(err error, kind schema.GroupKind, writer user.Info) erro
 	switch {
 	case errors.Is(err, rules.ErrAppliedAgain):
 		return o.AppliedAgain()
+	case errors.Is(err, rules.ErrClosed):
+		return o.Uninitialized(http.StatusTooEarly)
 	case errors.Is(err, rules.ErrNotPermitted):
 		name := user.Anonymous
 		if writer != nil {

@@ -134,11 +134,19 @@ func (f SkipFailed) decide(o Object, now time.Time) (Decision, error) {
 }
 
 // WaitEnded means that the creator of an object with a generated name has stopped waiting, and will never learn the name.
-type WaitEnded struct{}
+type WaitEnded struct {
+	// Counts is set if the creator is a controller that will be told of the object, and count it. It then goes on.
+	Counts bool
+}
 
-func (WaitEnded) decide(o Object, _ time.Time) (Decision, error) {
-	if o.State == nil || o.Deleted != nil {
+func (w WaitEnded) decide(o Object, now time.Time) (Decision, error) {
+	switch s := o.State; {
+	case s == nil || o.Deleted != nil || s.Counted:
 		return Leave{Next: o.same()}, nil
+	case w.Counts && s.Result == nil && !withdrawnBy(s, now):
+		next := *s
+		next.Counted, next.WithdrawAt = true, time.Time{}
+		return o.moveTo(&next)
 	}
 	return o.moveTo(withdraw(o.State))
 }

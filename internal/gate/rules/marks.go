@@ -17,7 +17,7 @@ type Marks struct {
 	// Label is the pending label. Annotation holds a pending object's state, or a live one's [Staged].
 	Label, Annotation       string
 	HasLabel, HasAnnotation bool
-	// Waits lists the keys of the staged label and the checks' labels, in order and with spaces between.
+	// Waits lists the keys of the other labels, in order and with spaces between.
 	Waits string
 	// Staged and Checked are the annotations of those names.
 	Staged, Checked string
@@ -34,9 +34,9 @@ func MarksOf(obj metav1.Object) Marks {
 	return m
 }
 
-// IsWaitLabel reports whether a label says that a change is staged, or that a check is open.
+// IsWaitLabel reports whether a label says that a change is staged, a check is open, or a pending object is counted.
 func IsWaitLabel(key string) bool {
-	return key == initialization.Staged || strings.HasPrefix(key, initialization.CheckLabelPrefix)
+	return key == initialization.Staged || key == initialization.CountedLabel || strings.HasPrefix(key, initialization.CheckLabelPrefix)
 }
 
 // IsMark reports whether a key among an object's "labels" or "annotations" is a mark.
@@ -98,7 +98,9 @@ func (o Object) marksFor(s *initialization.State) (Marks, error) {
 		text, err = keepUnknown(o.Marks.Annotation, o.State, text)
 	}
 	marks := Marks{Label: s.Head(), Annotation: string(text), HasLabel: true, HasAnnotation: true}
-	if s.Result == nil {
+	if s.Result == nil && s.Counted {
+		marks.Waits = waitLabels(s.Checks, initialization.CountedLabel)
+	} else if s.Result == nil {
 		marks.Waits = waitLabels(s.Checks)
 	}
 	return marks, err

@@ -10,6 +10,9 @@ import (
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
+// OpenSubresources are those that a pending object has, besides its review. Any other could make it act, as binding does a pod.
+var OpenSubresources = []string{"", "status", "scale", "finalize"}
+
 // Update is a client's write to a stored object.
 type Update struct {
 	Writer
@@ -17,7 +20,8 @@ type Update struct {
 	Sent       Marks
 	Finalizers []string
 	// Subresource is set for a write to one, which cannot be an answer.
-	Subresource bool
+	// Closed is set if that is none of [OpenSubresources].
+	Subresource, Closed bool
 	// Apply is set for a server-side apply, and OptedIn by ?includeUninitialized=true.
 	Apply, OptedIn bool
 	// Unchanged is set if the object is sent back just as it is stored, and Stale if its resourceVersion is another.
@@ -30,6 +34,9 @@ type Update struct {
 func (u Update) decide(o Object, now time.Time) (Decision, error) {
 	if !o.Pending() {
 		return u.decideVisible(o)
+	}
+	if u.Closed {
+		return nil, ErrClosed
 	}
 	if u.Unchanged && !u.Apply && !u.Subresource { // So a key rotation or a storage migration rewrites every object.
 		return Rewrite{o.same()}, nil

@@ -25,6 +25,8 @@ func (v *Violation) Error() string { return v.Message }
 var (
 	// ErrNotPermitted refuses a write to a pending object by a user who may not initialize it.
 	ErrNotPermitted = errors.New("the user may not initialize the object")
+	// ErrClosed refuses a request for a subresource of a pending object.
+	ErrClosed = errors.New("the subresource is closed until the object is revealed")
 	// ErrAppliedAgain refuses an apply that would otherwise report success for an object that nobody can see.
 	ErrAppliedAgain = errors.New("the object is still initializing")
 )

@@ -38,14 +38,20 @@ type change struct {
 }
 
 // beginChange returns nil if no check concerns the object. Otherwise it takes the staged change off it, so that neither admission nor a patch sees that.
-func (f *filtered) beginChange(r *inflight.Request, existing runtime.Object, old metav1.Object, marks rules.Marks) *change {
+func (f *filtered) beginChange(ctx context.Context, existing runtime.Object, old metav1.Object, marks rules.Marks) *change {
 	if marks.Staged == "" && marks.Waits == "" && marks == marks.Visible() && !f.gate.Checks.Configuration.MayCheck(f.backend.Resource) {
 		return nil
 	}
 	c := &change{stored: rules.Read(old)}
 	conceal(existing)
 	c.before = existing.DeepCopyObject()
-	r.SetAttempt(inflight.Attempt{MayStage: true, Since: c.stored.Since()})
+	inflight.From(ctx).SetAttempt(inflight.Attempt{MayStage: true, Since: c.stored.Since(), Stage: func(object runtime.Object) error {
+		obj, err := meta.Accessor(object)
+		if err != nil {
+			return err
+		}
+		return f.decideChange(ctx, c, object, obj)
+	}})
 	return c
 }
 
@@ -56,7 +62,7 @@ func (f *filtered) decideChange(ctx context.Context, c *change, object runtime.O
 		return err
 	}
 	if len(c.event.Needed) == 0 && c.stored.Marks.Staged == "" && c.stored.Marks.Waits == "" && c.stored.Marks == c.stored.Marks.Visible() {
-		return r.Attempt().Charge(false)
+		return nil
 	}
 	if c.decision, err = rules.Decide(c.stored, c.event, f.gate.Tracker.Clock.Now()); err != nil {
 		return f.about(obj, c.stored.Change).Refusal(err)
@@ -64,7 +70,7 @@ func (f *filtered) decideChange(ctx context.Context, c *change, object runtime.O
 	stage, staged := c.decision.(rules.Stage)
 	if !staged {
 		rules.CarryOut(c.decision, obj)
-		return r.Attempt().Charge(false)
+		return nil
 	}
 	if stage.Marks == c.stored.Marks || stage.Change.Ended() {
 		return errStaged

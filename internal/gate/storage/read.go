@@ -21,6 +21,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/kube"
 )
 
 var isPending, notPending = pendingLabel(selection.Exists), pendingLabel(selection.DoesNotExist)
@@ -32,10 +33,11 @@ func pendingLabel(operator selection.Operator) labels.Requirement {
 }
 
 func (f *filtered) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
+	options, withheld := f.view(ctx, options)
 	if err := f.list(ctx, key, options, list); err != nil {
 		return err
 	}
-	return concealAll(list)
+	return concealAll(list, withheld)
 }
 
 func (f *filtered) list(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
@@ -85,6 +87,7 @@ func (f *filtered) listThenHide(ctx context.Context, key string, options storage
 }
 
 func (f *filtered) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	options, withheld := f.view(ctx, options)
 	if f.hides(ctx, options) {
 		options = hide(options)
 	}
@@ -92,7 +95,7 @@ func (f *filtered) Watch(ctx context.Context, key string, options storage.ListOp
 	if err != nil {
 		return nil, err
 	}
-	return concealEvents(ctx, source), nil
+	return concealEvents(ctx, source, withheld), nil
 }
 
 // hides reports whether a list or watch leaves out pending objects.
@@ -124,7 +127,7 @@ func requiresLabel(selector labels.Selector) bool {
 }
 
 func (f *filtered) optedIn(ctx context.Context) bool {
-	if r := inflight.From(ctx); r.OptedIn {
+	if r := inflight.From(ctx); r.OptedIn || r.Own && kube.ServerSees(f.backend.Resource) {
 		return true
 	}
 	return f.isObserver(ctx)
@@ -151,6 +154,8 @@ func (f *filtered) Get(ctx context.Context, key string, options storage.GetOptio
 	switch {
 	case !ok:
 		return nil
+	case isClosed(info):
+		return f.checkSubresource(ctx, info, obj)
 	case info.Verb == "get" && !f.optedIn(ctx):
 		return reply.About(f.backend.Resource, obj, rules.Read(obj).State).Uninitialized(f.gate.GetStatus)
 	case info.Subresource != "" && (info.Verb == "update" || info.Verb == "patch") && !f.isObserver(ctx):

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -80,7 +81,7 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 	stored, uid := rules.MarksOf(old), old.GetUID()
 	a.creates = old.GetResourceVersion() == ""
 	if r.SetAttempt(inflight.Attempt{}); !a.creates && !stored.HasLabel {
-		a.change, stored = f.beginChange(r, existing, old, stored), stored.Visible()
+		a.change, stored = f.beginChange(ctx, existing, old, stored), stored.Visible()
 	}
 	object, ttl, err := tryUpdate(existing, response)
 	if w := r.Write(f.backend.Resource); w != nil && !a.creates && w.UID == uid && w.Stored.Marks == stored {
@@ -120,7 +121,9 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 		}
 	}
 	if err == nil && a.change != nil {
-		err = f.decideChange(ctx, a.change, object, obj)
+		if err = f.decideChange(ctx, a.change, object, obj); err == nil {
+			err = r.Attempt().Charge(false)
+		}
 	}
 	return object, ttl, err
 }
@@ -130,8 +133,13 @@ func (f *filtered) checkSubresource(ctx context.Context, info *request.RequestIn
 	sender, _ := request.UserFrom(ctx)
 	stored := rules.Read(obj)
 	writer := f.gate.Access.Writer(ctx, sender, f.backend.Resource.WithVersion(info.APIVersion), obj.GetNamespace(), obj.GetName())
-	_, err := rules.Decide(stored, rules.Update{Writer: writer, Subresource: true}, f.gate.Tracker.Clock.Now())
+	_, err := rules.Decide(stored, rules.Update{Writer: writer, Subresource: true, Closed: isClosed(info)}, f.gate.Tracker.Clock.Now())
 	return reply.About(f.backend.Resource, obj, stored.State).Refusal(err, schema.GroupKind{}, sender)
+}
+
+// isClosed reports whether a request is not for a pending object itself, nor for one of the subresources that it has. The resource bindings is such.
+func isClosed(info *request.RequestInfo) bool {
+	return !slices.Contains(rules.OpenSubresources, info.Subresource) || info.APIGroup == "" && info.Resource == "bindings"
 }
 
 // recordDenial fails an object whose reveal was refused.

@@ -62,6 +62,11 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 	if e != nil && e.pending && !o.Pending() && !deleted {
 		r.tracker.revealed(Ref{r.name, e.key, uid}, e)
 	}
+	if o.Pending() && !deleted {
+		r.tell(uid, obj, false)
+	} else if e != nil && e.pending {
+		r.tell(uid, nil, !deleted)
+	}
 	if e != nil && !waits {
 		e.timer.Stop()
 		delete(r.entries, uid)
@@ -84,6 +89,12 @@ func (r *resource) observe(b *Backend, object runtime.Object, obj metav1.Object,
 	}
 	for _, f := range followers {
 		f.observe(o, deleted)
+	}
+}
+
+func (r *resource) tell(uid types.UID, obj metav1.Object, revealed bool) {
+	if r.tracker.Pending != nil {
+		r.tracker.Pending(r.name, uid, obj, revealed)
 	}
 }
 
@@ -130,6 +141,7 @@ func (r *resource) relisted(revision uint64, seen map[types.UID]struct{}) (misse
 		if _, ok := seen[uid]; !ok {
 			e.timer.Stop()
 			delete(r.entries, uid)
+			r.tell(uid, nil, false)
 		}
 	}
 	for _, w := range r.waiters {
@@ -168,8 +180,9 @@ func (r *resource) keys() []string {
 func (r *resource) forgetAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, e := range r.entries {
+	for uid, e := range r.entries {
 		e.timer.Stop()
+		r.tell(uid, nil, false)
 	}
 	clear(r.entries)
 }

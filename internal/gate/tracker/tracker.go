@@ -66,6 +66,8 @@ type Tracker struct {
 	// They are set before a backend is added.
 	Observed func(Ref, []rules.Turn)
 	Decided  func(ctx context.Context, b *Backend, obj metav1.Object, before rules.Object, decision rules.Decision)
+	// Pending, if set, hears of each form of a pending object, and of its end. The resource's lock may be held.
+	Pending func(resource schema.GroupResource, uid types.UID, obj metav1.Object, revealed bool)
 	// Places bounds the held requests.
 	Places *Places
 	// retries maps the UID of an object to the digest of its create.

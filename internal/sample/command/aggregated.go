@@ -34,7 +34,7 @@ func newAggregatedOptions(api standalone.API) *aggregatedOptions {
 		serverRun:   genericoptions.NewServerRunOptions(),
 		recommended: genericoptions.NewRecommendedOptions("/registry/"+api.StorageVersion.Group, codec),
 	}
-	o.admission = options.TakeOver(o.recommended)
+	o.admission, o.recommended.Admission = options.NewAdmissionOptions(), nil
 	o.recommended.Etcd.StorageConfig.EncodeVersioner = api.StorageVersion
 	// Without a grace period, an open watch holds up the shutdown for a minute.
 	o.serverRun.ShutdownWatchTerminationGracePeriod = 2 * time.Second

@@ -46,10 +46,12 @@ func serve(ctx context.Context, listener net.Listener, args []string, theirs ...
 	for _, configure := range theirs {
 		configure(o.RecommendedOptions)
 	}
-	admission := options.TakeOver(o.RecommendedOptions) // ours
 	flags := server.NewCommandStartWardleServer(ctx, o, true).Flags()
-	admission.AddFlags(flags) // ours
+	gate := options.AddTo(o.RecommendedOptions.Admission, flags) // ours
 	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if err := o.Complete(); err != nil { // It registers BanFlunder.
 		return err
 	}
 	config, err := o.Config()
@@ -57,7 +59,7 @@ func serve(ctx context.Context, listener net.Listener, args []string, theirs ...
 		return err
 	}
 	config.GenericConfig.BuildHandlerChainFunc = chainOfTheirOwn
-	err = admission.ApplyTo(config.GenericConfig) // ours
+	err = gate.Install(config.GenericConfig) // ours
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 
 const (
 	adminUser             = "admin"
+	schedulerUser         = "system:kube-scheduler"
 	controllerManagerUser = "system:kube-controller-manager"
 )
 

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +24,10 @@ type Config struct {
 	// Legacy runs Kubernetes 1.9's kube-apiserver, with no controllers. Its admission plugins are
 	// those that Args names in --admission-control.
 	Legacy bool
+	// APIServer is the path of a kube-apiserver to run in place of the one that [Find] finds.
+	APIServer string
+	// Scheduler starts kube-scheduler. Nodes are only objects, so pods are bound and never run.
+	Scheduler bool
 	// Args are further flags for kube-apiserver. They come last.
 	Args []string
 	// Users maps the name of each token user to its groups. See [Cluster.User].
@@ -46,6 +52,8 @@ type Cluster struct {
 	APIServer *Process
 	// ControllerManager is nil unless Config.Controllers names some.
 	ControllerManager *Process
+	// Scheduler is nil unless Config.Scheduler is set.
+	Scheduler *Process
 
 	config Config
 	tokens map[string]string
@@ -69,7 +77,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 // Stop kills the cluster's processes, and removes its folder if that is a temporary one.
 func (c *Cluster) Stop() error {
 	var errs []error
-	for _, p := range []*Process{c.ControllerManager, c.APIServer} {
+	for _, p := range []*Process{c.Scheduler, c.ControllerManager, c.APIServer} {
 		if p != nil {
 			errs = append(errs, p.Kill())
 		}
@@ -90,7 +98,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.config.Legacy {
 		find = FindLegacy
 	}
-	program, err := find("kube-apiserver")
+	program, err := find(cmp.Or(c.config.APIServer, "kube-apiserver"))
 	if err != nil {
 		return err
 	}
@@ -129,10 +137,11 @@ func (c *Cluster) start(ctx context.Context) error {
 		args = append(args,
 			"--service-account-issuer="+c.URL,
 			"--service-account-signing-key-file="+c.file(serviceAccountKey),
-			// Nothing makes each namespace's default service account, which this plugin demands.
-			"--disable-admission-plugins=ServiceAccount",
 			"--shutdown-watch-termination-grace-period=2s",
 		)
+		if !slices.Contains(c.config.Controllers, "*") { // Nothing makes each namespace's default service account, which this plugin demands.
+			args = append(args, "--disable-admission-plugins=ServiceAccount")
+		}
 	}
 	c.APIServer = &Process{
 		Path:  program,
@@ -142,6 +151,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	if err := c.APIServer.Start(ctx); err != nil {
 		return err
+	}
+	if c.config.Scheduler {
+		if err := c.startScheduler(ctx); err != nil {
+			return err
+		}
 	}
 	if c.config.Legacy || len(c.config.Controllers) == 0 {
 		return nil
@@ -179,7 +193,7 @@ func (c *Cluster) writeCredentials() ([]string, error) {
 
 	c.tokens = map[string]string{}
 	var lines strings.Builder
-	for _, users := range []map[string][]string{{adminUser: {"system:masters"}, controllerManagerUser: nil}, c.config.Users} {
+	for _, users := range []map[string][]string{{adminUser: {"system:masters"}, controllerManagerUser: nil, schedulerUser: nil}, c.config.Users} {
 		for name, groups := range users {
 			c.tokens[name] = rand.Text()
 			fmt.Fprintf(&lines, "%s,%s,%[2]s", c.tokens[name], name)
@@ -229,6 +243,19 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		Ready: c.hasControllerAccount,
 	}
 	return c.ControllerManager.Start(ctx)
+}
+
+func (c *Cluster) startScheduler(ctx context.Context) error {
+	program, err := Find("kube-scheduler")
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := c.Kubeconfig(c.User(schedulerUser))
+	if err != nil {
+		return err
+	}
+	c.Scheduler = &Process{Path: program, Args: []string{"--kubeconfig=" + kubeconfig, "--leader-elect=false", "--secure-port=0"}, Log: c.file("kube-scheduler.log")}
+	return c.Scheduler.Start(ctx)
 }
 
 // hasControllerAccount fails until kube-controller-manager has made a controller's service account.

@@ -18,7 +18,7 @@ var ErrMissing = errors.New("program not found")
 
 // Find returns the path of a program in $KUBE_BIN, or else on PATH.
 func Find(name string) (string, error) {
-	if dir := os.Getenv("KUBE_BIN"); dir != "" {
+	if dir := os.Getenv("KUBE_BIN"); dir != "" && !filepath.IsAbs(name) {
 		if p, err := lookIn(dir, name); err == nil {
 			return p, nil
 		}

@@ -13,24 +13,24 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corev1listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 )
 
-// Install puts the rule in front of the config's admission chain, where no flag can turn it off.
-// It relies on [Show].
-func Install(c *server.RecommendedConfig) error {
-	client, err := corev1client.NewForConfig(c.ClientConfig)
+// NewRule returns what goes in front of the config's admission chain, where no flag can turn it off.
+// The client and the config's informers must see pending namespaces, as they do after [Show].
+func NewRule(config *rest.Config, c *server.RecommendedConfig) (admission.ValidationInterface, error) {
+	client, err := corev1client.NewForConfig(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c.AdmissionControl = admission.NewChainHandler(&rule{
+	return &rule{
 		lister: c.SharedInformerFactory.Core().V1().Namespaces().Lister(),
 		client: client.Namespaces(),
 		access: inflight.Access{Authorizer: c.Authorization.Authorizer},
-	}, c.AdmissionControl)
-	return nil
+	}, nil
 }
 
 type rule struct {

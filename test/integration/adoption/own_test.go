@@ -13,7 +13,6 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/component-base/featuregate"
-	"k8s.io/sample-apiserver/pkg/admission/plugin/banflunder"
 	wardle "k8s.io/sample-apiserver/pkg/apis/wardle/v1alpha1"
 	"k8s.io/sample-apiserver/pkg/generated/clientset/versioned"
 
@@ -27,10 +26,9 @@ func TestAServerKeepsItsOwnAdmission(t *testing.T) {
 	gate := utilfeature.DefaultMutableFeatureGate.DeepCopy()
 	var given featureGateReader
 	config := start(t, vestibuletest.Start(t, vestibuletest.Config{}), "/readyz", func(o *genericoptions.RecommendedOptions) {
-		banflunder.Register(o.Admission.Plugins)
 		o.Admission.Plugins.Register("Reader", given.factory)
 		o.Admission.Plugins.Register("Off", given.factory)
-		o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, "Reader", "Off", "BanFlunder")
+		o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, "Reader", "Off")
 		o.Admission.DefaultOffPlugins.Insert("Off")
 		o.Admission.Decorators = append(o.Admission.Decorators, admission.DecoratorFunc(func(plugin admission.Interface, name string) admission.Interface {
 			decorated <- name
