@@ -13,7 +13,7 @@ PORT ?= 8443
 BASE ?= 3bbc910
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test race e2e operator chaos fuzz bench lint generate verify-generated apidiff released-examples clean
+.PHONY: help demo run build test race kube-apiserver upstream-kube-apiserver run-cluster e2e operator chaos fuzz bench lint generate verify-generated apidiff released-examples clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,7 +37,20 @@ test: ## Run the unit and integration tests
 race: ## Run the gate's tests with the race detector, which needs a C compiler
 	go test -vet=off -race $(TESTFLAGS) ./internal/gate/... ./test/integration/initializers
 
-e2e: build ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
+# The version is Kubernetes', which its own build would set.
+KUBERNETES_BUILD = cd kubernetes && go build -ldflags="-w -X k8s.io/component-base/version.gitVersion=$$(go list -m -f '{{.Version}}' k8s.io/kubernetes)"
+
+kube-apiserver: ## Build Kubernetes' API server with the gate, as bin/kubernetes/kube-apiserver
+	$(KUBERNETES_BUILD) -o ../bin/kubernetes/ ./cmd/kube-apiserver
+
+run-cluster: kube-apiserver ## Run that with etcd, the controller manager and the scheduler, from PATH or KUBE_BIN, and print lines to try
+	@go build -o bin/ ./cmd/kubectl-vestibule ./test/localcluster
+	@bin/localcluster
+
+upstream-kube-apiserver:
+	$(KUBERNETES_BUILD) -o ../bin/kubernetes/$@ k8s.io/kubernetes/cmd/kube-apiserver
+
+e2e: build kube-apiserver upstream-kube-apiserver ## Run the tests that need Kubernetes' programs, from PATH or KUBE_BIN
 	VESTIBULE_BIN="$(CURDIR)/bin" go test -vet=off -tags e2e -count=1 $(TESTFLAGS) ./test/e2e/...
 
 operator: ## Test examples/operator, which is a module of its own
@@ -58,6 +71,7 @@ bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_B
 lint: ## Run golangci-lint, which has go vet's checks, on all code and tests
 	golangci-lint run
 	cd examples/operator && golangci-lint run
+	cd kubernetes && golangci-lint run
 
 generate: ## Rewrite the generated code
 	hack/generate.sh

@@ -85,11 +85,15 @@ func (g *Gate) register(plugin descriptor.Descriptor) {
 		if err != nil {
 			return nil, err
 		}
-		config, err := catalog.ReadConfig(g.theirs.ConfigFile, g.theirs.Plugins.Registered(), g.o.shapes...)
+		if plugin.Name == initializers.PluginName {
+			g.guard.Initialize(built)
+			return built, nil
+		}
+		config, err := catalog.ReadConfig(g.theirs.ConfigFile, g.theirs.RecommendedPluginOrder, g.o.shapes...) // The registry is locked meanwhile.
 		if err != nil {
 			return nil, err
 		}
-		admission.PluginInitializers{g.guard, config.Workloads, loopbackInitializer{g.loopback.config()}}.Initialize(built)
+		admission.PluginInitializers{config.Workloads, loopbackInitializer{g.loopback.config()}}.Initialize(built)
 		return tellName(built, plugin.Name), nil
 	})
 	if !plugin.OnByDefault {

@@ -55,7 +55,7 @@ func (o Object) Uninitialized(code int) *apierrors.StatusError {
 // StillWaiting ends a held create whose object goes on.
 func (o Object) StillWaiting() *apierrors.StatusError {
 	return o.status(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, initialization.CauseUninitialized,
-		fmt.Sprintf("%s is stored but not initialized yet: %s. It appears when its initializers finish, and the same request, sent again, goes on waiting; %s",
+		fmt.Sprintf("%s is stored but not initialized yet: %s. It appears when its steps are done, and the same request, sent again, goes on waiting; %s",
 			o.title(), o.waiting(), o.howToLook()))
 }
 
