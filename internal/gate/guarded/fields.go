@@ -84,6 +84,9 @@ func sameAt(a, b runtime.Object, path []string) bool {
 		}
 		x, y = field.GetFrom(parentX), field.GetFrom(parentY)
 	}
+	if x.CanAddr() && y.CanAddr() { // Interface would copy a struct.
+		x, y = x.Addr(), y.Addr()
+	}
 	return reflect.DeepEqual(x.Interface(), y.Interface())
 }
 
