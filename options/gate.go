@@ -8,6 +8,7 @@ import (
 	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate"
 	"github.com/vestibule/vestibule/internal/gate/admission"
+	"github.com/vestibule/vestibule/internal/hostapi/answers"
 	"github.com/vestibule/vestibule/plugin/initializers"
 )
 
@@ -24,6 +25,9 @@ func (o *AdmissionOptions) installGate(chain gate.Chain, guard *admission.Guard,
 	}
 	store, err := configuration.NewStore(sources)
 	if err != nil {
+		return err
+	}
+	if c.Authorization.Authorizer, err = answers.Authorizer(c.Authorization.Authorizer, client.AuthorizationV1()); err != nil {
 		return err
 	}
 	g := gate.New(chain, gate.Settings{

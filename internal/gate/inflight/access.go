@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,10 @@ type Access struct {
 	Observers  []string
 	// Cluster is set in kube-apiserver.
 	Cluster bool
+
+	// bySubresource has the names of users who last had the permission in its second form.
+	// They are asked about that first, since behind a host a refusal costs a review for each object.
+	bySubresource sync.Map
 }
 
 // Observes reports whether u always sees pending objects.
@@ -53,13 +58,22 @@ func (c *Access) MayInitialize(ctx context.Context, u user.Info, resource schema
 	if resource.GroupResource() == (schema.GroupResource{Resource: "namespaces"}) {
 		namespace = name // As the server authorizes any request for a namespace.
 	}
+	forms := [...]struct{ verb, subresource string }{{"initialize", ""}, {"update", "initialize"}}
+	if _, ok := c.bySubresource.Load(u.GetName()); ok {
+		slices.Reverse(forms[:])
+	}
 	var errs []error
-	for _, form := range [...]struct{ verb, subresource string }{{"initialize", ""}, {"update", "initialize"}} {
+	for i, form := range forms {
 		decision, _, err := c.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
 			User: u, Verb: form.verb, ResourceRequest: true, Namespace: namespace, Name: name,
 			APIGroup: resource.Group, APIVersion: resource.Version, Resource: resource.Resource, Subresource: form.subresource,
 		})
 		if decision == authorizer.DecisionAllow {
+			if i > 0 && form.subresource != "" {
+				c.bySubresource.Store(u.GetName(), nil)
+			} else if i > 0 {
+				c.bySubresource.Delete(u.GetName())
+			}
 			return true, nil
 		}
 		errs = append(errs, err)
