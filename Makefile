@@ -65,7 +65,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 	go test -run='^$$' -fuzz=FuzzStagedState -fuzztime=$(FUZZTIME) ./internal/gate/rules
 	go test -run='^$$' -fuzz=Fuzz -fuzztime=$(FUZZTIME) ./internal/configuration
 
-bench: ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md
+bench: kube-apiserver upstream-kube-apiserver ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md
 	go run ./test/load $(BENCHFLAGS)
 
 lint: ## Run golangci-lint, which has go vet's checks, on all code and tests

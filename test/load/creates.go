@@ -54,7 +54,8 @@ func (b *bench) compareRates(ctx context.Context, work string, sides []*server, 
 		}); err != nil {
 			return made, err
 		}
-		r.note = fmt.Sprintf("CPU %.0f against %.0f µs", 1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]))
+		r.note = fmt.Sprintf("CPU %.0f against %.0f µs; resident %.0f against %.0f MB",
+			1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]), sides[0].resident()/1e6, sides[1].resident()/1e6)
 		b.results = append(b.results, r)
 	}
 	if b.profiles != "" {

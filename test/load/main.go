@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/vestibule/vestibule/test/internal/cluster"
 )
 
 // bench holds the flags, and what has been measured.
@@ -21,6 +23,7 @@ type bench struct {
 	rounds   int
 	length   time.Duration
 	clients  []int
+	shrink   int
 	profiles string
 	dir      string
 
@@ -39,11 +42,20 @@ var rows = []row{
 	{"one", creates("1 external initializer, against 1.9.8", vestibule("shipped", 1, runControllers), original(1))},
 	{"three", creates("3 external initializers, against 1.9.8", vestibule("shipped", 3, runControllers), original(3))},
 	{"runner", creates("3 external on the runner, against 1.9.8", vestibule("shipped", 3, runRunners), original(3))},
+	{"runner-one", creates("1 external on the runner, against 1.9.8", vestibule("shipped", 1, runRunners), original(1))},
+	{"quick", creates("3 quick webhook initializers, against 1.9.8", quickWebhooks(vestibule("shipped", 0, nil)), original(3))},
+	{"quick-etcd", creates("3 quick webhooks, external etcd, against 1.9.8", quickWebhooks(withExternalEtcd), original(3))},
+	{"quick-checks", (*bench).quickChecks},
+	{"quick-compiled-in", creates("3 quick compiled in, against 3 webhooks on 1.34", quickCompiledIn, withWebhooks(3))},
+	{"host", (*bench).behindHost},
+	{"kube-apiserver", creates("Not gated, our kube-apiserver against upstream's", built(cluster.GatedAPIServer), built(cluster.UpstreamAPIServer))},
 	{"compiled-in", creates("3 compiled in, against 3 webhooks on 1.34", vestibule("compiled-in", 3, nil), withWebhooks(3))},
 	{"unchecked", (*bench).unchecked},
 	{"no-rule", (*bench).noRule},
 	{"list", (*bench).lists},
 	{"held", (*bench).held},
+	{"held-updates", (*bench).heldUpdates},
+	{"idle", (*bench).idle},
 	{"pending", (*bench).pending},
 	{"collector", (*bench).collector},
 	{"plugins", (*bench).plugins},
@@ -66,11 +78,17 @@ func run() error {
 	only := flag.Int("clients", 0, "how many writes are made at once (default 1, and then 32)")
 	chart := flag.String("chart", "", "an SVG file to draw the rates in")
 	flag.IntVar(&b.rounds, "rounds", 9, "how many times each side is measured")
+	flag.IntVar(&b.shrink, "shrink", 1, "divides the number of objects in the rows list, held, held-updates and idle, for a trial")
 	flag.DurationVar(&b.length, "length", time.Second, "how long a round lasts")
 	flag.StringVar(&b.profiles, "profiles", "", "a folder for profiles of our server, which are taken apart from the rounds")
 	flag.Parse()
-	if flag.NArg() > 0 || b.rounds < 1 || b.length <= 0 || *only < 0 {
-		return errors.New("-rounds, -length and -clients must be positive, and there are no arguments; see -help")
+	if flag.NArg() > 0 || b.rounds < 1 || b.length <= 0 || *only < 0 || b.shrink < 1 || b.shrink > 1000 {
+		return errors.New("-rounds, -length and -clients must be positive, -shrink from 1 to 1000, and there are no arguments; see -help")
+	}
+	for _, name := range []string{"GOGC", "GOMEMLIMIT"} {
+		if value := os.Getenv(name); value != "" {
+			log.Printf("every server inherits %s=%s, so none runs as shipped", name, value)
+		}
 	}
 	if *only > 0 {
 		b.clients = []int{*only}

@@ -24,7 +24,7 @@ const (
 func (b *bench) lists(ctx context.Context) error {
 	return b.with(ctx, func(ctx context.Context, sides []*server) error {
 		stored := 0
-		for _, n := range []int{5000, 50000} {
+		for _, n := range []int{5000 / b.shrink, 50000 / b.shrink} {
 			for _, s := range sides {
 				if err := errors.Join(s.times(ctx, n-stored, func() error { return s.create(ctx, nil) }), s.checkStored(ctx, n)); err != nil {
 					return err
@@ -58,7 +58,7 @@ func (s *server) drain(ctx context.Context, path string) error {
 
 // held measures the memory of held creates, and then lets them all finish.
 func (b *bench) held(ctx context.Context) error {
-	const n = 10000
+	n := 10000 / b.shrink
 	var object float64
 	if err := b.with(ctx, func(ctx context.Context, sides []*server) (err error) {
 		object, err = sides[0].growth(ctx, func() error { return sides[0].createPending(ctx, n) })
@@ -69,7 +69,9 @@ func (b *bench) held(ctx context.Context) error {
 	return b.with(ctx, func(ctx context.Context, sides []*server) error {
 		s := sides[0]
 		var creators sync.WaitGroup
-		total, err := s.growth(ctx, func() error { return s.hold(ctx, n, &creators) })
+		total, err := s.growth(ctx, func() error {
+			return s.hold(ctx, n, anyPending, &creators, func() { s.errors.add(s.create(ctx, s.steps)) })
+		})
 		if err != nil {
 			return err
 		}
@@ -78,23 +80,23 @@ func (b *bench) held(ctx context.Context) error {
 		}
 		creators.Wait()
 		b.results = append(b.results, &result{
-			work: "10,000 held creates, memory for each", unit: " KB", errors: s.errors.len(),
-			samples: [2]series{{(total - object) / n / 1e3}}, note: fmt.Sprintf("besides %.1f KB for the stored object", object/n/1e3),
+			work: number(float64(n)) + " held creates, memory for each", unit: " KB", errors: s.errors.len(),
+			samples: [2]series{{(total - object) / float64(n) / 1e3}}, note: fmt.Sprintf("besides %.1f KB for the stored object", object/float64(n)/1e3),
 		})
 		return s.checkStored(ctx, n)
 	}, vestibule("shipped", 1, nil, "--initializer-wait=5m"))
 }
 
-// hold starts n creates, 32 at once, and returns when all their objects are stored.
-func (s *server) hold(ctx context.Context, n int, creators *sync.WaitGroup) error {
+// hold starts n writes, 32 at once, and returns when the query has found all their objects.
+func (s *server) hold(ctx context.Context, n int, query string, writers *sync.WaitGroup, write func()) error {
 	watching, stop := context.WithTimeout(ctx, 4*time.Minute)
 	defer stop()
 	stored := make(chan struct{}, n)
 	s.background(watching, func(ctx context.Context) error {
-		return s.watch(ctx, anyPending, func(*configMap) { stored <- struct{}{} })
+		return s.watch(ctx, query, func(*configMap) { stored <- struct{}{} })
 	})
 	return s.times(watching, n, func() error {
-		creators.Go(func() { s.errors.add(s.create(ctx, s.steps)) })
+		writers.Go(write)
 		select {
 		case <-stored:
 			return nil

@@ -2,21 +2,20 @@ package main
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/vestibule/vestibule/apis"
 	"github.com/vestibule/vestibule/test/internal/cluster"
 	"github.com/vestibule/vestibule/test/load/internal/work"
 )
@@ -30,6 +29,8 @@ const (
 type server struct {
 	*client
 	admin *rest.Config
+	// direct reaches a server that is behind a host.
+	direct *client
 	// processes are the API server and, unless that embeds it, etcd.
 	processes []*cluster.Process
 	legacy    bool
@@ -98,6 +99,16 @@ func vestibule(variant string, steps int, run func(context.Context, *server) err
 	}
 }
 
+// withExternalEtcd is the shipped server with an etcd process, as the peers have.
+func withExternalEtcd(ctx context.Context, s *server, dir string) error {
+	etcd, err := cluster.StartEtcd(ctx, dir)
+	if err != nil {
+		return err
+	}
+	s.processes = append(s.processes, etcd.Process)
+	return vestibule("shipped", 0, nil, "--etcd-servers="+etcd.URL)(ctx, s, filepath.Join(dir, "server"))
+}
+
 func (s *server) startVestibule(ctx context.Context, program, variant, dir string, args ...string) error {
 	port, err := cluster.FreePort()
 	if err != nil {
@@ -115,7 +126,7 @@ func (s *server) startVestibule(ctx context.Context, program, variant, dir strin
 			return cluster.Answers(s.admin, "/readyz")(ctx)
 		},
 	}
-	s.processes = []*cluster.Process{process}
+	s.processes = append(s.processes, process)
 	if err := process.Start(ctx); err != nil {
 		return err
 	}
@@ -128,7 +139,7 @@ func original(steps int) setup {
 	return func(ctx context.Context, s *server, dir string) error {
 		const version = "admissionregistration.k8s.io/v1alpha1"
 		s.legacy, s.steps = true, work.Steps(steps)
-		if _, err := s.startKubernetes(ctx, dir,
+		if _, err := s.startKubernetes(ctx, dir, "",
 			"--admission-control=Initializers,NamespaceLifecycle", "--feature-gates=Initializers=true", "--runtime-config="+version); err != nil {
 			return err
 		}
@@ -143,23 +154,19 @@ func original(steps int) setup {
 func withWebhooks(steps int) setup {
 	return func(ctx context.Context, s *server, dir string) error {
 		s.steps = work.Steps(steps)
-		c, err := s.startKubernetes(ctx, dir)
-		if err != nil || steps == 0 {
+		if _, err := s.startKubernetes(ctx, dir, ""); err != nil || steps == 0 {
 			return err
 		}
-		certificate, err := c.CA.Serving("webhook")
+		serve, err := webhooks(ctx, dir)
 		if err != nil {
 			return err
 		}
-		var webhooks []string
+		var entries []string
 		for _, step := range s.steps {
-			webhook := serveWebhook(step, certificate.TLS)
-			context.AfterFunc(ctx, webhook.Close)
-			webhooks = append(webhooks, fmt.Sprintf(
-				`{"name":%q,"clientConfig":{"url":%q,"caBundle":%q},"rules":[{"operations":["CREATE"],%s}],"sideEffects":"None","admissionReviewVersions":["v1"]}`,
-				step, webhook.URL, base64.StdEncoding.EncodeToString(c.CA.PEM), configMapRule))
+			entries = append(entries, fmt.Sprintf(`{"name":%q,"clientConfig":%s,"rules":[{"operations":["CREATE"],%s}],%s,"admissionReviewVersions":["v1"]}`,
+				step, serve(signing(step)), configMapRule, quick))
 		}
-		body := fmt.Appendf(nil, `{"metadata":{"name":"load"},"webhooks":[%s]}`, strings.Join(webhooks, ","))
+		body := fmt.Appendf(nil, `{"metadata":{"name":"load"},"webhooks":[%s]}`, strings.Join(entries, ","))
 		if _, err := s.do(ctx, http.MethodPost, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", body, http.StatusCreated); err != nil {
 			return err
 		}
@@ -167,8 +174,33 @@ func withWebhooks(steps int) setup {
 	}
 }
 
-func (s *server) startKubernetes(ctx context.Context, dir string, args ...string) (*cluster.Cluster, error) {
-	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, Legacy: s.legacy, Args: args})
+// built is one of the kube-apiservers that make builds. Both get our CRD, without which ours would have less to do.
+func built(name string) setup {
+	return func(ctx context.Context, s *server, dir string) error {
+		program, err := cluster.FindBuilt(ctx, name)
+		if err != nil {
+			return err
+		}
+		c, err := s.startKubernetes(ctx, dir, program)
+		if err != nil {
+			return err
+		}
+		definition, err := fs.ReadFile(apis.CRDs, "initializerconfigurations.yaml")
+		if err != nil {
+			return err
+		}
+		kubectl, err := c.Kubectl(s.admin)
+		if err != nil {
+			return err
+		}
+		_, err = kubectl.RunWithInput(ctx, string(definition), "create", "--validate=false", "-f", "-")
+		return err
+	}
+}
+
+// startKubernetes runs the installed kube-apiserver if program is empty.
+func (s *server) startKubernetes(ctx context.Context, dir, program string, args ...string) (*cluster.Cluster, error) {
+	c, err := cluster.Start(ctx, cluster.Config{Dir: dir, APIServer: program, Legacy: s.legacy, Args: args})
 	if err != nil {
 		return nil, err
 	}
@@ -192,12 +224,8 @@ func (s *server) configureInitializers(ctx context.Context, path, version string
 
 // awaitConfiguration waits until a peer has noticed its configuration, and deletes the creates that slipped past.
 func (s *server) awaitConfiguration(ctx context.Context) error {
-	var last error
-	if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, false, func(ctx context.Context) (bool, error) {
-		last = s.create(ctx, s.steps)
-		return last == nil, nil
-	}); err != nil {
-		return errors.Join(err, last)
+	if err := eventually(ctx, func() error { return s.create(ctx, s.steps) }); err != nil {
+		return err
 	}
 	_, err := s.do(ctx, http.MethodDelete, configMaps, nil, http.StatusOK)
 	return err

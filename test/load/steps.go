@@ -75,9 +75,17 @@ func runRunners(ctx context.Context, s *server) error {
 	return nil
 }
 
-// serveWebhook starts a mutating webhook that takes one step. It decodes no more than a controller does.
-func serveWebhook(step string, certificate tls.Certificate) *httptest.Server {
-	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+// signing is a mutating webhook that takes one step.
+func signing(step string) http.Handler {
+	return reviewing(func(object *configMap) string {
+		patch, _ := json.Marshal(fmt.Appendf(nil, `[{"op":"add","path":"/data/%s","value":%q}]`, work.Key, work.Sign(object.Data[work.Key], step)))
+		return fmt.Sprintf(`,"patchType":"JSONPatch","patch":%s`, patch)
+	})
+}
+
+// reviewing allows every request, and adds the fields that more returns. It decodes no more than a controller does.
+func reviewing(more func(*configMap) string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		var review struct {
 			Request struct {
 				UID    string    `json:"uid"`
@@ -88,11 +96,14 @@ func serveWebhook(step string, certificate tls.Certificate) *httptest.Server {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		patch, _ := json.Marshal(fmt.Appendf(nil, `[{"op":"add","path":"/data/%s","value":%q}]`, work.Key, work.Sign(review.Request.Object.Data[work.Key], step)))
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":true,"patchType":"JSONPatch","patch":%s}}`,
-			review.Request.UID, patch)
-	}))
+		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":true%s}}`,
+			review.Request.UID, more(&review.Request.Object))
+	})
+}
+
+func serveWebhook(handler http.Handler, certificate tls.Certificate) *httptest.Server {
+	s := httptest.NewUnstartedServer(handler)
 	s.TLS, s.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{certificate}}, true
 	s.StartTLS()
 	return s

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,20 @@ func (s *server) cpu() time.Duration {
 	return time.Duration(ticks) * clockTick
 }
 
+// resident returns the bytes of memory that the API server and its etcd occupy.
+func (s *server) resident() (total float64) {
+	for _, p := range s.processes {
+		var size, pages int
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID()))
+		if err == nil {
+			_, err = fmt.Sscan(string(statm), &size, &pages)
+		}
+		s.errors.add(err)
+		total += float64(pages * os.Getpagesize())
+	}
+	return total
+}
+
 var liveMemory = regexp.MustCompile(`(?m)^# (?:HeapAlloc|Stack) = (\d+)`)
 
 // memory returns the bytes of live heap and of goroutine stacks.
@@ -79,7 +94,7 @@ func (b *bench) saveProfile(ctx context.Context, s *server, profile, name string
 	if b.profiles == "" {
 		return nil
 	}
-	data, err := s.get(ctx, "/debug/pprof/"+profile)
+	data, err := cmp.Or(s.direct, s.client).get(ctx, "/debug/pprof/"+profile)
 	if err != nil {
 		return err
 	}
