@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vestibule/vestibule/internal/server/heap"
 	"github.com/vestibule/vestibule/standalone"
 )
 
@@ -30,6 +31,7 @@ func newServe() *cobra.Command {
 				}
 				o.CRDs = os.DirFS(crds)
 			}
+			heap.KeepHeadroom()
 			return o.Run(cmd.Context())
 		},
 	}

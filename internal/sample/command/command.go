@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/vestibule/vestibule/internal/sample"
+	"github.com/vestibule/vestibule/internal/server/heap"
 	"github.com/vestibule/vestibule/options"
 	"github.com/vestibule/vestibule/standalone"
 )
@@ -41,7 +42,11 @@ func New(args []string, configure ...func(*options.AdmissionOptions)) *cobra.Com
 	)
 	if isStandalone(args) {
 		o := standalone.NewOptions(sample.API())
-		admission, addFlags, run = o.Admission, o.AddFlags, o.Run
+		admission, addFlags = o.Admission, o.AddFlags
+		run = func(ctx context.Context) error {
+			heap.KeepHeadroom()
+			return o.Run(ctx)
+		}
 	} else {
 		o := newAggregatedOptions(sample.API())
 		admission, addFlags, run = o.admission, o.addFlags, o.run
