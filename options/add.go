@@ -2,6 +2,7 @@ package options
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ import (
 	"github.com/vestibule/vestibule/internal/catalog/descriptor"
 	"github.com/vestibule/vestibule/internal/gate"
 	gateadmission "github.com/vestibule/vestibule/internal/gate/admission"
+	"github.com/vestibule/vestibule/internal/hostapi"
 	"github.com/vestibule/vestibule/plugin/initializers"
 	"github.com/vestibule/vestibule/plugin/workload"
 )
@@ -36,6 +38,8 @@ type Gate struct {
 	guard    *gateadmission.Guard
 	built    []string
 	loopback lateLoopback
+	// caches says whether a classic plugin can decide yet. Install fills it in.
+	caches map[string]func(context.Context) error
 }
 
 // An AddOption changes what [AddTo] adds.
@@ -48,7 +52,7 @@ func WithClassicPlugins() AddOption { return AddOption{classic: true} }
 // initializer, decorator, order and default that they have stays, and the server applies them as it always has.
 // Call it once they have their decorators, and then call [Gate.Install].
 func AddTo(theirs *genericoptions.AdmissionOptions, flags *pflag.FlagSet, with ...AddOption) *Gate {
-	g := &Gate{o: newSettings(), theirs: theirs, guard: &gateadmission.Guard{}}
+	g := &Gate{o: newSettings(), theirs: theirs, guard: &gateadmission.Guard{}, caches: map[string]func(context.Context) error{}}
 	if theirs.DefaultOffPlugins == nil {
 		theirs.DefaultOffPlugins = sets.New[string]()
 	}
@@ -66,16 +70,18 @@ func AddTo(theirs *genericoptions.AdmissionOptions, flags *pflag.FlagSet, with .
 		default:
 			continue
 		}
-		g.o.described[plugin.Name], order = plugin, append(order, plugin.Name)
+		order = append(order, plugin.Name)
 	}
 	theirs.RecommendedPluginOrder = restore(slices.Clone(theirs.RecommendedPluginOrder), order)
-	theirs.Decorators = slices.Concat(theirs.Decorators, g.o.rolloutDecorators(), admission.Decorators{lastDecorator{g}})
+	theirs.Decorators = slices.Concat(
+		admission.Decorators{admission.DecoratorFunc(g.awaitCaches)}, theirs.Decorators, g.o.rolloutDecorators(), admission.Decorators{lastDecorator{g}})
 	g.o.addOwnFlags(flags)
 	return g
 }
 
 // register adds a plugin, with what it needs beyond what upstream's plugin initializer gives.
 func (g *Gate) register(plugin descriptor.Descriptor) {
+	g.o.described[plugin.Name] = plugin
 	build := plugin.New
 	if plugin.WithFlags != nil {
 		build = plugin.WithFlags(g.o.pluginFlags)
@@ -99,6 +105,15 @@ func (g *Gate) register(plugin descriptor.Descriptor) {
 	if !plugin.OnByDefault {
 		g.theirs.DefaultOffPlugins.Insert(plugin.Name)
 	}
+}
+
+// awaitCaches keeps a classic plugin from deciding by a cache that is still empty.
+func (g *Gate) awaitCaches(plugin admission.Interface, name string) admission.Interface {
+	if len(g.o.described[name].Watches) == 0 {
+		return plugin
+	}
+	g.caches[name] = func(context.Context) error { return errors.New("the gate is not installed") }
+	return hostapi.Guarded(plugin, func(ctx context.Context) error { return g.caches[name](ctx) })
 }
 
 // lastDecorator shows the guard each plugin as the server's own decorators have left it.
@@ -161,6 +176,14 @@ func (g *Gate) Install(c *server.RecommendedConfig, with ...InstallOption) error
 	if err := g.loopback.connect(c.LoopbackClientConfig); err != nil {
 		return err
 	}
+	informers := hostapi.NewInformers(c.SharedInformerFactory, client)
+	for name := range g.caches {
+		informers.Need(name, g.o.described[name].Watches...)
+		g.caches[name] = informers.Check(name)
+	}
+	if host.Host != c.LoopbackClientConfig.Host {
+		addAuthoritiesCheck(&c.Config, client)
+	}
 	explainDryRuns(c)
 	return g.o.installGate(chain, g.guard, host, client, slices.Contains(g.built, initializers.PluginName))
 }
@@ -180,13 +203,13 @@ func (g *Gate) validate(chain gate.Chain) (errs []error) {
 	}
 	switch name := initializers.PluginName; {
 	case slices.Contains(g.built, name):
-	case g.o.RequiredPlugins.Has(name):
+	case g.o.required().Has(name):
 		errs = append(errs, fmt.Errorf("admission plugin %q is off, and this server requires it", name))
 	case !slices.Contains(g.theirs.DisablePlugins, name) && !g.theirs.DefaultOffPlugins.Has(name):
 		errs = append(errs, fmt.Errorf("admission plugin %q is lost: add to the options' Plugins and RecommendedPluginOrder after AddTo, and do not assign them", name))
 	}
 	for _, name := range g.o.warnPlugins {
-		if reason := g.o.described[name].WhyNotWarnOnly; reason != "" || !slices.Contains(g.built, name) {
+		if reason := catalog.Find(name).WhyNotWarnOnly; reason != "" || !slices.Contains(g.built, name) {
 			errs = append(errs, fmt.Errorf("--warn-admission-plugins names %q, which %s", name, cmp.Or(reason, "is not on; enable it too")))
 		}
 	}

@@ -29,7 +29,6 @@ func (o *AdmissionOptions) ImposeCheck(check *runner.Check, policy v1alpha1.Chec
 	if err := o.compiledIn.imposeCheck((*engine.Check)(check).Spec(), *policy.DeepCopy()); err != nil {
 		o.mistakes = append(o.mistakes, err)
 	}
-	o.RequiredPlugins.Insert("Initializers")
 }
 
 func (c *compiledIn) addCheck(spec engine.CheckSpec) error {

@@ -38,7 +38,7 @@ func (o *AdmissionOptions) validateEdits() []error {
 // required returns the plugins that an administrator cannot turn off.
 func (o *AdmissionOptions) required() sets.Set[string] {
 	required := o.RequiredPlugins.Clone()
-	if len(o.compiledIn.policies) > 0 {
+	if len(o.compiledIn.imposed) > 0 {
 		required.Insert(initializers.PluginName)
 	}
 	return required

@@ -24,13 +24,22 @@ func Await(ctx context.Context, ready func() bool) bool {
 // Decorate makes a plugin refuse requests with a 503 while it cannot read what it needs. Left alone,
 // upstream's plugins would wait and then answer 403 without a reason, or decide from a stale cache.
 func (i *Informers) Decorate(plugin admission.Interface, name string) admission.Interface {
-	g := &guard{name: name, needs: i.byPlugin[name]}
-	if len(g.needs) == 0 {
+	if len(i.byPlugin[name]) == 0 {
 		return plugin
 	}
+	return Guarded(plugin, i.Check(name))
+}
+
+// Check returns a function that gives that 503, or nil once the plugin can decide.
+func (i *Informers) Check(name string) func(context.Context) error {
+	return (&guard{name: name, needs: i.byPlugin[name]}).check
+}
+
+// Guarded returns a plugin that runs only if check returns nil.
+func Guarded(plugin admission.Interface, check func(context.Context) error) admission.Interface {
 	return Intercept(plugin, func(next Phase) Phase {
 		return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-			if err := g.check(ctx); err != nil {
+			if err := check(ctx); err != nil {
 				return err
 			}
 			return next(ctx, a, o)
