@@ -41,7 +41,8 @@ race: ## Run the gate's tests with the race detector, which needs a C compiler
 KUBERNETES_BUILD = cd kubernetes && go build -ldflags="-w -X k8s.io/component-base/version.gitVersion=$$(go list -m -f '{{.Version}}' k8s.io/kubernetes)"
 
 kube-apiserver: ## Build Kubernetes' API server with the gate, as bin/kubernetes/kube-apiserver
-	$(KUBERNETES_BUILD) -o ../bin/kubernetes/ ./cmd/kube-apiserver
+	@echo "Building kube-apiserver. The first build takes several minutes."
+	@$(KUBERNETES_BUILD) -o ../bin/kubernetes/ ./cmd/kube-apiserver
 
 run-cluster: kube-apiserver ## Run that with etcd, the controller manager and the scheduler, from PATH or KUBE_BIN, and print lines to try
 	@go build -o bin/ ./cmd/kubectl-vestibule ./test/localcluster

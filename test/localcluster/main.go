@@ -23,7 +23,7 @@ In another terminal, in this directory:
   kubectl apply -f examples/quickstart/cluster.yaml
   kubectl create deployment web --image=registry.example.com/web:1.0 --replicas=2 &
 
-  # No controller has seen it. Approve it, and its pods appear.
+  # No controller has seen it. Approve it, and its pods appear. They stay Pending, since the node has no kubelet.
   kubectl get deployments,pods
   bin/kubectl-vestibule approve deployment/web --as=bob --as-group=sre
   kubectl get deployments,pods -o wide
@@ -32,6 +32,10 @@ In another terminal, in this directory:
   kubectl scale deployment/web --replicas=3
   kubectl set image deployment/web web=registry.example.com/web:1.1 &
   bin/kubectl-vestibule approve deployment/web --as=bob --as-group=sre
+  kubectl get replicasets -o wide
+
+  # Only if the 30 s ended before you approved: send the change again.
+  bin/kubectl-vestibule resend deployment/web
 
 `
 
@@ -45,6 +49,7 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	fmt.Println("Starting etcd, kube-apiserver, the controller manager and the scheduler.")
 	c, err := cluster.StartGated(ctx, cluster.Config{})
 	if err != nil {
 		return err
