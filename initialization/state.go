@@ -89,6 +89,8 @@ type Step struct {
 	Subjects       []rbacv1.Subject                          `json:"subjects,omitempty"`
 	// Webhook is set if the server calls one for the step. It is a digest, since an address may be a secret.
 	Webhook string `json:"webhook,omitempty"`
+	// Quick is set if the step has no side effects, so that the server may call it before it stores anything.
+	Quick bool `json:"quick,omitempty"`
 	// Caller is the replica that calls the step's webhook or compiled-in check.
 	Caller *Lease `json:"caller,omitempty"`
 }

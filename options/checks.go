@@ -61,9 +61,15 @@ func (c *compiledIn) hasCheck(resource schema.GroupResource, name string) bool {
 	})
 }
 
-func (c *compiledIn) answerers() (checks []push.Check) {
+// answerers returns the functions that the gate calls itself.
+func (c *compiledIn) answerers() (all []push.CompiledIn) {
 	for _, spec := range c.checks {
-		checks = append(checks, push.Check{Name: spec.Name, Resource: spec.Resource, Answer: spec.Answer})
+		all = append(all, push.CompiledIn{IsCheck: true, Name: spec.Name, Resource: spec.Resource, Answer: spec.Answer})
 	}
-	return checks
+	for _, spec := range c.specs {
+		if spec.MayBeQuick() {
+			all = append(all, push.CompiledIn{Name: spec.Name, Resource: spec.Resource, Answer: spec.Answer})
+		}
+	}
+	return all
 }

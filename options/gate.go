@@ -40,7 +40,7 @@ func (o *AdmissionOptions) installGate(chain gate.Chain, guard *admission.Guard,
 		GetStatus:       o.PendingGetStatus,
 		Observers:       o.PendingObservers,
 		Events:          client.CoreV1(),
-		Checks:          o.compiledIn.answerers(),
+		CompiledIn:      o.compiledIn.answerers(),
 		RunInitializers: o.compiledIn.run,
 	})
 	if err := g.Install(); err != nil {

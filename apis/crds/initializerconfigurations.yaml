@@ -216,6 +216,10 @@ spec:
                     x-kubernetes-validations:
                     - rule: self.kind != 'ServiceAccount' || (has(self.__namespace__) && self.__namespace__ != '')
                       message: a ServiceAccount needs a namespace
+                sideEffects:
+                  description: None lets the server call a webhook or a compiled-in function before it stores anything. If all such steps answer within 250 ms, there is one write.
+                  type: string
+                  enum: [None, NoneOnDryRun, Some]
                 webhook:
                   description: Called for the step as a mutating admission webhook is, but for as long as timeoutSeconds.
                   type: object
@@ -432,6 +436,10 @@ spec:
                     type: string
                     maxLength: 256
                     pattern: '^[^.\s\[\]*]+([.][^.\s\[\]*]+)*$'
+                sideEffects:
+                  description: None lets the server call a webhook or a compiled-in function before it stores anything. If all such steps answer within 250 ms, there is one write.
+                  type: string
+                  enum: [None, NoneOnDryRun, Some]
                 webhook:
                   description: Called as a validating admission webhook is, but for as long as timeoutSeconds.
                   type: object

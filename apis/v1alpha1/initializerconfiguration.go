@@ -55,6 +55,8 @@ type Initializer struct {
 	Subjects []rbacv1.Subject `json:"subjects,omitempty"`
 	// Webhook, if set, is called for the step as a mutating admission webhook is, but for as long as TimeoutSeconds.
 	Webhook *admissionregistrationv1.WebhookClientConfig `json:"webhook,omitempty"`
+	// SideEffects, if it is None, lets the server call a webhook or a compiled-in function before it stores anything.
+	SideEffects admissionregistrationv1.SideEffectClass `json:"sideEffects,omitempty"`
 }
 
 // Check names what must pass a create, and every later change of the fields that it guards.
@@ -79,6 +81,8 @@ type Check struct {
 	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 	// Webhook is called as a validating admission webhook is, but for as long as TimeoutSeconds.
 	Webhook *admissionregistrationv1.WebhookClientConfig `json:"webhook,omitempty"`
+	// SideEffects, if it is None, lets the server call a webhook or a compiled-in function before it stores anything.
+	SideEffects admissionregistrationv1.SideEffectClass `json:"sideEffects,omitempty"`
 	// Subjects are the people or controllers who answer. None can answer for a write of their own.
 	Subjects []rbacv1.Subject `json:"subjects,omitempty"`
 	// Approvals is how many distinct users of Subjects must pass it. The default is 1.

@@ -158,14 +158,14 @@ func compileCheck(check v1alpha1.Check, origin string, path *field.Path) *entry 
 	check = *check.DeepCopy()
 	e := compile(v1alpha1.Initializer{
 		Name: check.Name, Rules: check.Rules, NamespaceSelector: check.NamespaceSelector, ObjectSelector: check.ObjectSelector, MatchConditions: check.MatchConditions,
-		TimeoutSeconds: check.TimeoutSeconds, FailurePolicy: check.FailurePolicy, Subjects: check.Subjects, Webhook: check.Webhook,
+		TimeoutSeconds: check.TimeoutSeconds, FailurePolicy: check.FailurePolicy, Subjects: check.Subjects, Webhook: check.Webhook, SideEffects: check.SideEffects,
 	}, origin, path)
 	if errs := validateCheck(check, path); len(errs) > 0 {
 		e.invalid, e.runnable = append(e.invalid, errs...), false
 	}
 	e.isCheck = true
 	if len(check.Subjects) > 0 {
-		e.approvals = ptr.Deref(check.Approvals, 1)
+		e.approvals, e.step.Quick = ptr.Deref(check.Approvals, 1), false
 	}
 	for _, dotted := range check.Fields {
 		e.fields = append(e.fields, strings.Split(dotted, "."))

@@ -125,6 +125,7 @@ func stepOf(initializer v1alpha1.Initializer) initialization.Step {
 		FailurePolicy:  cmp.Or(initializer.FailurePolicy, admissionregistrationv1.Fail),
 		Subjects:       initializer.Subjects,
 		Webhook:        addressOf(initializer.Webhook),
+		Quick:          initializer.SideEffects == admissionregistrationv1.SideEffectClassNone,
 	}
 }
 

@@ -49,6 +49,10 @@ func validateStep(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 	} else if in.Name == initialization.ChecksStep {
 		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "is the server's own"))
 	}
+	if in.SideEffects != "" {
+		errs = append(errs, oneOf(in.SideEffects, path.Child("sideEffects"),
+			admissionregistrationv1.SideEffectClassNone, admissionregistrationv1.SideEffectClassNoneOnDryRun, admissionregistrationv1.SideEffectClassSome)...)
+	}
 	if in.Webhook != nil {
 		errs = append(errs, validateWebhook(in.Webhook, path.Child("webhook"))...)
 	}

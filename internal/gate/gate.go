@@ -51,8 +51,8 @@ type Settings struct {
 	Observers         []string
 	// RunInitializers runs the compiled-in ones until ctx ends.
 	RunInitializers func(ctx context.Context, trusted *rest.Config)
-	// Checks are the compiled-in ones.
-	Checks []push.Check
+	// CompiledIn are the functions that the gate calls itself.
+	CompiledIn []push.CompiledIn
 	// Events is where Events go.
 	Events typedcorev1.EventsGetter
 }
@@ -106,9 +106,10 @@ func (g *Gate) Install() error {
 	c, store := g.chain.Top, g.settings.Configuration
 	reviews := &review.Service{Tracker: g.tracker, Caller: &g.caller, Answers: dynamic.NewForConfigOrDie(g.caller.Answers())}
 	var err error
-	if g.pusher, err = push.New(reviews, store, g.settings.Checks); err != nil {
+	if g.pusher, err = push.New(reviews, store, g.settings.CompiledIn); err != nil {
 		return err
 	}
+	g.settings.Guard.Pusher = g.pusher
 	g.tracker.Observed, g.tracker.Decided = g.pusher.Observe, g.reporter.Decided
 	record.Register()
 	var ownToken string
@@ -149,7 +150,7 @@ func (g *Gate) wrapServers() {
 		if next == nil {
 			continue
 		}
-		getter := &storage.Getter{Next: store.ObserveStorage(*next), Tracker: g.tracker, Access: guard.Access, Checks: guard.Checks, GetStatus: g.settings.GetStatus}
+		getter := &storage.Getter{Next: store.ObserveStorage(*next), Tracker: g.tracker, Access: guard.Access, Checks: guard.Checks, Pusher: g.pusher, GetStatus: g.settings.GetStatus}
 		if g.settings.SelfHosted {
 			getter.Written = map[schema.GroupResource]func(uint64){v1alpha1.InitializerConfigurations.GroupResource(): store.Expect}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,24 +26,39 @@ func (g *Guard) checkCreate(ctx context.Context, a admission.Attributes, o admis
 	r, resource := inflight.From(ctx), a.GetResource().GroupResource()
 	var unchecked rules.Decision = rules.Leave{}
 	if w := r.Write(resource); w != nil {
+		if w.First != nil {
+			w.Decision, w.First, w.Stored = w.First, nil, rules.Object{}
+		}
 		unchecked = cmp.Or(w.Unchecked, w.Decision)
 	}
 	_, waits := unchecked.(rules.Hold)
 	if waits && !a.IsDryRun() {
 		return nil
 	}
-	needed, err := g.needed(ctx, a, o, nil)
-	if err != nil || len(needed) == 0 || a.IsDryRun() {
+	need, err := g.needed(ctx, a, o, nil)
+	if err != nil || len(need.Checks) == 0 || a.IsDryRun() {
 		return err
 	}
-	decision, err := rules.Decide(rules.Object{}, rules.Admitted{Decision: unchecked, Create: g.newCreate(ctx, a), Needed: needed, Nonce: rand.Text()}, g.Clock.Now())
+	event := rules.Admitted{Decision: unchecked, Create: g.newCreate(ctx, a), Needed: need.Checks, Nonce: rand.Text()}
+	if slices.ContainsFunc(need.Checks, func(c initialization.Check) bool { return c.Quick }) {
+		if err := g.Holder.JoinNamesake(ctx, a, o); err != nil { // A retry waits for its first try's calls.
+			return err
+		}
+		g.Pusher.QuickChecks(ctx, a.GetResource(), event.Needed, event.Nonce, need.Review)
+	}
+	decision, err := rules.Decide(rules.Object{}, event, g.Clock.Now())
 	if err != nil {
 		return err
 	}
-	if err := g.enter(ctx, a, o); err != nil {
-		return err
+	switch decision.(type) {
+	case rules.Fail:
+		return g.neverStored(ctx, a.GetResource(), metaOf(a.GetObject()), rules.Object{}, decision)
+	case rules.Hold:
+		if err := g.enter(ctx, a, o); err != nil {
+			return err
+		}
+		audit.AddAuditAnnotation(ctx, record.AuditGated, initialization.ChecksStep)
 	}
-	audit.AddAuditAnnotation(ctx, record.AuditGated, initialization.ChecksStep)
 	r.SetWrite(&inflight.Write{Resource: resource, Decision: decision, Unchecked: unchecked})
 	return nil
 }
@@ -57,7 +73,13 @@ func (g *Guard) checkReveal(ctx context.Context, w *inflight.Write, reveal rules
 	if err != nil {
 		return waitOut(err, "checks")
 	}
-	decision, err := rules.Decide(w.Stored, rules.Admitted{Decision: reveal, Needed: need.Checks, Nonce: rand.Text()}, g.Clock.Now())
+	event := rules.Admitted{Decision: reveal, Needed: need.Checks, Nonce: rand.Text()}
+	if !rules.Frozen(w.Stored.State) && !a.IsDryRun() {
+		g.Pusher.QuickChecks(ctx, write.Resource, event.Needed, event.Nonce, need.Review)
+	}
+	stored := w.Stored
+	stored.Finalizers = metaOf(a.GetObject()).GetFinalizers() // If a quick check rejects it, the last initializer must still clean up.
+	decision, err := rules.Decide(stored, event, g.Clock.Now())
 	if err == nil {
 		w.Decision = decision
 	}
@@ -65,7 +87,7 @@ func (g *Guard) checkReveal(ctx context.Context, w *inflight.Write, reveal rules
 }
 
 // needed returns the checks that a create or an update needs. A dry run calls none, so its author is told of them.
-func (g *Guard) needed(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, old runtime.Object) ([]initialization.Check, error) {
+func (g *Guard) needed(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, old runtime.Object) (*guarded.Need, error) {
 	need, err := g.Checks.Needed(ctx, g.writeOf(a, o, old, a.GetObject()))
 	if err != nil {
 		return nil, err
@@ -73,7 +95,7 @@ func (g *Guard) needed(ctx context.Context, a admission.Attributes, o admission.
 	if a.IsDryRun() && len(need.Checks) > 0 {
 		warning.AddWarning(ctx, "", "this would wait for "+rules.NameChecks(need.Checks)+", which may reject it")
 	}
-	return need.Checks, nil
+	return need, nil
 }
 
 // warnOfChecks is for a dry run of an update, which never reaches the storage that would stage it.
@@ -104,7 +126,7 @@ func (g *Guard) writeOf(a admission.Attributes, o admission.ObjectInterfaces, ol
 	return w
 }
 
-// deferredQuota leaves the charge for an update to storage, which makes none for a change that it stages.
+// deferredQuota leaves the charge to storage, which makes none for a change that it stages, or an object that a quick step rejects.
 type deferredQuota struct{ admission.Interface }
 
 func (q deferredQuota) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
@@ -113,7 +135,7 @@ func (q deferredQuota) Validate(ctx context.Context, a admission.Attributes, o a
 	if a.GetResource().GroupResource() == corev1.Resource("pods") && a.GetSubresource() == "" && isPending(a.GetOldObject()) && a.GetOperation() == admission.Update {
 		a = asResize{a}
 	}
-	if !attempt.MayStage || a.GetOperation() != admission.Update {
+	if !attempt.MayStage {
 		return validate(ctx, q.Interface, a, o)
 	}
 	attempt.Quota = func(dryRun bool) error { return validate(ctx, q.Interface, withDryRun{a, dryRun}, o) }

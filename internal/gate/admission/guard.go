@@ -22,6 +22,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/guarded"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/push"
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 )
@@ -35,9 +36,10 @@ type Configuration interface {
 	PolicyFor(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, name string) (initialization.Step, error)
 }
 
-// A Holder keeps creates waiting. Either method ends a retry's admission with an error, once that has joined its pending create.
+// A Holder keeps creates waiting. Each method ends a retry's admission with an error, once that has joined its pending create.
 type Holder interface {
 	Enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error
+	JoinNamesake(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error
 	Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object) error
 }
 
@@ -47,6 +49,7 @@ type Guard struct {
 	Access        *inflight.Access
 	Holder        Holder
 	Checks        *guarded.Finder
+	Pusher        *push.Pusher
 	// Hideable reports whether a resource's storage is ours.
 	Hideable func(schema.GroupResource) bool
 	// Self makes requests that skip admission.
@@ -141,7 +144,10 @@ func (g *Guard) Validate(ctx context.Context, a admission.Attributes, o admissio
 		}
 		rules.CarryOut(w.Decision, obj) // It is a copy.
 		switch d := w.Decision.(type) {
-		case rules.Hold, rules.Bypass:
+		case rules.Hold:
+			w.UID = obj.GetUID()
+			g.planQuick(ctx, w, a, o)
+		case rules.Bypass, rules.Commit:
 			w.UID = obj.GetUID()
 		case rules.Rewrite, rules.Fail:
 			return nil

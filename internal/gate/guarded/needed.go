@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,8 +41,9 @@ type Finder struct {
 
 // A Write is a create or an update, in its final form.
 type Write struct {
-	Resource schema.GroupVersionResource
-	User     user.Info
+	Resource    schema.GroupVersionResource
+	Subresource string
+	User        user.Info
 	// Backend is the one whose type the objects have. It is nil if the resource's storage is not ours.
 	Backend *tracker.Backend
 	// Old is nil for a create.
@@ -57,6 +59,7 @@ type Need struct {
 
 	write      Write
 	configured []configuration.Check
+	reviews    map[string]*admissionv1.AdmissionRequest
 	unguarded  bool
 	// before is nil for a create. after is as it was written, until settle makes it as it would be stored.
 	before, after *form

@@ -26,22 +26,29 @@ type Entrance struct{ Tracker *tracker.Tracker }
 // Enter takes a place for a create that will be held. It does so while the create can still be refused at no cost, before quota is charged.
 // For a retry, it returns the error of [Entrance.Join].
 func (e *Entrance) Enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	generated := inflight.From(ctx).Generated
-	if backend := e.Tracker.Backend(a.GetResource().GroupResource()); backend != nil && !generated {
-		existing := backend.New()
-		if key, err := backend.Key(a.GetObject()); err == nil && backend.Storage.Get(ctx, key, storage.GetOptions{ResourceVersion: "0"}, existing) == nil {
-			if err := e.Join(ctx, a, o, existing); err != nil {
-				return err
-			}
-		}
+	if err := e.JoinNamesake(ctx, a, o); err != nil {
+		return err
 	}
 	h, err := e.newHold(ctx, a, o)
 	if err != nil {
 		return err
 	}
-	h.Generated = generated
+	h.Generated = inflight.From(ctx).Generated
 	inflight.From(ctx).SetHold(h)
 	return nil
+}
+
+// JoinNamesake is [Entrance.Join] for a create, and the object that has its name, if one does.
+func (e *Entrance) JoinNamesake(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	backend := e.Tracker.Backend(a.GetResource().GroupResource())
+	if backend == nil || inflight.From(ctx).Generated {
+		return nil
+	}
+	existing := backend.New()
+	if key, err := backend.Key(a.GetObject()); err != nil || backend.Storage.Get(ctx, key, storage.GetOptions{ResourceVersion: "0"}, existing) != nil {
+		return nil
+	}
+	return e.Join(ctx, a, o, existing)
 }
 
 // Join has a request wait for the object that the very same request created earlier. It then returns an error, which

@@ -21,7 +21,6 @@ import (
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
-	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 	"github.com/vestibule/vestibule/internal/kube"
 )
@@ -200,11 +199,14 @@ func (f *firstReply) WriteHeader(code int) {
 	if f.swallowed = f.request.Holds(code); f.swallowed {
 		return
 	}
-	if code == http.StatusCreated && f.request.OptedIn && inflight.Is[rules.Hold](f.request.LastWrite()) {
+	if code == http.StatusCreated && f.request.OptedIn && isPending(f.request.LastWrite()) {
 		code = http.StatusAccepted
 	}
 	f.ResponseWriter.WriteHeader(code)
 }
+
+// isPending reports whether a create has stored a pending object.
+func isPending(w *inflight.Write) bool { return w != nil && w.Decision.After().Marks.HasLabel }
 
 func (f *firstReply) Write(p []byte) (int, error) {
 	if f.swallowed {

@@ -1,13 +1,15 @@
 package inflight
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 )
 
 // An Attempt is what storage and admission tell each other during one try at a write to a live object.
 type Attempt struct {
-	// MayStage is set if storage has yet to decide whether the write takes effect.
+	// MayStage is set if it is yet to be decided whether the write takes effect. A create with quick initializers has that too.
 	MayStage bool
 	// Since is the resourceVersion after which only the object's marks have changed.
 	Since string
@@ -51,4 +53,21 @@ func (r *Request) SetObjects(o admission.ObjectInterfaces) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.objects = o
+}
+
+// QuickEnds returns when the request stops waiting for quick steps, which is so long after the first call.
+func (r *Request) QuickEnds(after time.Duration) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.quickEnds.IsZero() {
+		r.quickEnds = time.Now().Add(after)
+	}
+	return r.quickEnds
+}
+
+// EndQuickAt gives a request that is a part of another that one's time.
+func (r *Request) EndQuickAt(end time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.quickEnds = end
 }

@@ -40,12 +40,13 @@ type Request struct {
 	Read   runtime.Object
 
 	// A handler that has timed out goes on in the background, so the rest needs a lock.
-	mu      sync.Mutex
-	closed  bool
-	write   *Write
-	hold    *Hold
-	attempt Attempt
-	objects admission.ObjectInterfaces
+	mu        sync.Mutex
+	closed    bool
+	write     *Write
+	hold      *Hold
+	attempt   Attempt
+	quickEnds time.Time
+	objects   admission.ObjectInterfaces
 }
 
 type key struct{}

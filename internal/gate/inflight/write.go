@@ -1,6 +1,7 @@
 package inflight
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -25,6 +26,10 @@ type Write struct {
 	Decision rules.Decision
 	// Old is the stored object, if the store has been given another.
 	Old runtime.Object
+	// Quick, if set, takes a new object through its quick initializers just before it is stored. It edits the object, and
+	// replaces Decision; First is then the earlier one, and Stored the form that the object never had in storage.
+	Quick func(context.Context, runtime.Object) error
+	First rules.Decision
 	// Unchecked is set if only checks hold a create. It is the decision that there would have been.
 	Unchecked rules.Decision
 

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/klog/v2"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 	"github.com/vestibule/vestibule/internal/configuration"
 	"github.com/vestibule/vestibule/internal/gate/review"
@@ -36,8 +37,9 @@ const maxCalls = 256
 // A Func answers one review. An error is shown as the step's message, and the call is made again.
 type Func func(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error)
 
-// A Check is compiled into the server. It gets objects in its resource's version.
-type Check struct {
+// CompiledIn is a check of the server's own, or an initializer that may be quick. It gets objects in its resource's version.
+type CompiledIn struct {
+	IsCheck  bool
 	Name     string
 	Resource schema.GroupVersionResource
 	Answer   Func
@@ -47,7 +49,7 @@ type Check struct {
 type Pusher struct {
 	reviews       *review.Service
 	configuration *configuration.Store
-	compiledIn    []Check
+	compiledIn    []CompiledIn
 	clients       webhook.ClientManager
 	replica       string
 
@@ -59,6 +61,7 @@ type Pusher struct {
 	mu    sync.Mutex
 	calls map[tracker.Ref]map[types.UID]context.CancelFunc
 	slots map[step]*semaphore.Weighted
+	early map[types.UID]*early
 }
 
 type step struct {
@@ -66,10 +69,10 @@ type step struct {
 }
 
 // New returns a pusher that makes no call before [Pusher.Run].
-func New(reviews *review.Service, store *configuration.Store, compiledIn []Check) (*Pusher, error) {
+func New(reviews *review.Service, store *configuration.Store, compiledIn []CompiledIn) (*Pusher, error) {
 	p := &Pusher{
 		reviews: reviews, configuration: store, compiledIn: compiledIn, replica: rand.Text()[:12], started: make(chan struct{}),
-		calls: map[tracker.Ref]map[types.UID]context.CancelFunc{}, slots: map[step]*semaphore.Weighted{},
+		calls: map[tracker.Ref]map[types.UID]context.CancelFunc{}, slots: map[step]*semaphore.Weighted{}, early: map[types.UID]*early{},
 	}
 	var err error
 	if p.clients, err = newClients(); err != nil {
@@ -102,14 +105,19 @@ func (p *Pusher) Observe(ref tracker.Ref, turns []rules.Turn) {
 		if p.calls[ref] == nil {
 			p.calls[ref] = map[types.UID]context.CancelFunc{}
 		}
-		key := step{turn.Name, turn.Webhook}
-		if p.slots[key] == nil {
-			p.slots[key] = semaphore.NewWeighted(maxCalls)
-		}
 		ctx, cancel := context.WithDeadline(p.ctx, turn.Deadline)
 		p.calls[ref][turn.UID] = cancel
-		go p.persist(ctx, ref, turn, p.slots[key])
+		go p.persist(ctx, ref, turn, p.slotsOf(turn.Step))
 	}
+}
+
+// slotsOf needs the lock.
+func (p *Pusher) slotsOf(s initialization.Step) *semaphore.Weighted {
+	key := step{s.Name, s.Webhook}
+	if p.slots[key] == nil {
+		p.slots[key] = semaphore.NewWeighted(maxCalls)
+	}
+	return p.slots[key]
 }
 
 // persist calls until the turn is over.
@@ -173,25 +181,51 @@ func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (tak
 	calling, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go p.renew(calling, cancel, ref, turn)
-	version = cmp.Or(version, subject.Version())
-	sent, err := p.reviews.Request(subject, turn, version)
-	var response *admissionv1.AdmissionResponse
-	if err == nil {
-		response, err = answer(calling, sent.Request)
-	}
-	if err == nil {
-		// The answer's own write ends ctx, and must not be cut short by that.
-		storing, cancel := context.WithTimeout(p.ctx, time.Minute)
-		defer cancel()
-		err = p.reviews.Answer(storing, subject, turn, review.Answer{Writer: rules.Writer{User: selfcall.Self, Role: rules.CompiledIn}, AdmissionResponse: response, Version: version})
-		if err != nil && !errors.Is(err, rules.ErrStale) {
-			err = fmt.Errorf("its answer is refused: %w", err)
-		}
-	}
+	err = p.call(calling, subject, turn, answer, cmp.Or(version, subject.Version()))
 	if err != nil && calling.Err() == nil {
 		_, _ = p.claim(ctx, ref, turn, err.Error()) // The next try finds out if the turn is over.
 	}
 	return taken, err
+}
+
+// call gets a turn's answer, from the call that was left for it if there is one, and stores that.
+func (p *Pusher) call(ctx context.Context, subject *review.Subject, turn rules.Turn, answer Func, version string) error {
+	sent, err := p.reviews.Request(subject, turn, version)
+	if err != nil {
+		return err
+	}
+	a := review.Answer{Writer: rules.Writer{User: selfcall.Self, Role: rules.CompiledIn}, Version: version}
+	if call := p.adopt(turn.UID); call == nil {
+		a.AdmissionResponse, err = answer(ctx, sent.Request)
+	} else if call.within(ctx) {
+		a.AdmissionResponse, err = call.response, call.err
+	} else {
+		call.cancel()
+		err = ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	var later Run
+	if !turn.IsCheck {
+		later = p.following(ctx, subject.Stored.State, *sent.Request, a.AdmissionResponse)
+	}
+
+	// The answer's own write ends ctx, and must not be cut short by that.
+	storing, cancel := context.WithTimeout(p.ctx, time.Minute)
+	defer cancel()
+	a.Later = later.Passed
+	if err = p.reviews.Answer(storing, subject, turn, a); err != nil {
+		p.Abandon(later.Kept)
+	}
+	if err != nil && len(a.Later) > 0 { // Alone, so that the object stops at the step that is to blame.
+		a.Later = nil
+		err = p.reviews.Answer(storing, subject, turn, a)
+	}
+	if err != nil && !errors.Is(err, rules.ErrStale) {
+		err = fmt.Errorf("its answer is refused: %w", err)
+	}
+	return err
 }
 
 // renew keeps the lease while a call lasts, and ends the call if its turn is over.
@@ -233,9 +267,9 @@ func (p *Pusher) answerer(resource schema.GroupResource, turn rules.Turn) (Func,
 		}
 		return p.webhook(turn.Name, config), version, nil
 	}
-	for _, check := range p.compiledIn {
-		if check.Name == turn.Name && check.Resource.GroupResource() == resource {
-			return check.Answer, check.Resource.Version, nil
+	for _, own := range p.compiledIn {
+		if own.Name == turn.Name && own.IsCheck == turn.IsCheck && own.Resource.GroupResource() == resource {
+			return own.Answer, own.Resource.Version, nil
 		}
 	}
 	return nil, "", errors.New("it has no webhook or subjects, and is not compiled into the server")

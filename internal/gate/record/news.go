@@ -62,7 +62,9 @@ func (r *Reporter) Decided(ctx context.Context, b *tracker.Backend, obj metav1.O
 		if key += strings.ToLower(string(news.What)); key != AuditBypassed && key != AuditSkipped { // These have only the names.
 			annotations[key] = strings.TrimPrefix(annotations[key]+"; "+news.Message, "; ")
 		}
-		r.event(b, obj, news)
+		if !news.Routine {
+			r.event(b, obj, news)
+		}
 	}
 	if audit.AuditContextFrom(ctx) != nil {
 		audit.AddAuditAnnotationsMap(ctx, annotations)

@@ -4,7 +4,6 @@ package review
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -80,37 +79,22 @@ func (s *Service) Request(subject *Subject, turn rules.Turn, version string) (*a
 	if err != nil {
 		return nil, err
 	}
-	resource, kind := metav1.GroupVersionResource(subject.Ref.Resource.WithVersion(version)), metav1.GroupVersionKind(object.GroupVersionKind())
-	sentResource, sentKind := resource, kind
-	sentResource.Version, sentKind.Version = subject.Version(), subject.Version()
-	request := &admissionv1.AdmissionRequest{
-		UID: turn.UID, Kind: kind, Resource: resource, RequestKind: &sentKind, RequestResource: &sentResource,
-		Namespace: object.GetNamespace(), Name: object.GetName(), UserInfo: subject.Stored.Requester(), DryRun: new(false),
-		Operation: admissionv1.Create, Object: runtime.RawExtension{Object: object}, Options: options("CreateOptions"),
-	}
+	var old runtime.Object
+	var subresource string
 	if staged := subject.Stored.Staged; staged != nil {
-		changed, err := s.renderChange(subject, object, version)
-		if err != nil {
+		old, subresource = object, staged.Content.Subresource
+		if object, err = s.renderChange(subject, object, version); err != nil {
 			return nil, err
 		}
-		request.Operation, request.Options, request.RequestSubResource = admissionv1.Update, options("UpdateOptions"), staged.Content.Subresource
-		request.Object, request.OldObject = runtime.RawExtension{Object: changed}, runtime.RawExtension{Object: object}
 	} else if turn.IsCheck {
 		rules.DropCleanUp(object)
 	}
-	for _, extension := range []*runtime.RawExtension{&request.Object, &request.OldObject} {
-		if extension.Object != nil {
-			if extension.Raw, err = json.Marshal(extension.Object); err != nil {
-				return nil, err
-			}
-			extension.Object = nil
-		}
+	request, err := guarded.ReviewOf(subject.Ref.Resource.WithVersion(subject.Version()), subresource, subject.Stored.Requester(), old, object)
+	if err != nil {
+		return nil, err
 	}
+	request.UID = turn.UID
 	return &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}, Request: request}, nil
-}
-
-func options(kind string) runtime.RawExtension {
-	return runtime.RawExtension{Raw: fmt.Appendf(nil, `{"apiVersion":"meta.k8s.io/v1","kind":%q}`, kind)}
 }
 
 // render returns an object of the subject's backend as a GET in the version would, but without its marks.
@@ -139,8 +123,6 @@ func (s *Service) renderChange(subject *Subject, live *unstructured.Unstructured
 		changed = live.DeepCopy()
 		guarded.Rebase(content, staged, changed)
 	}
-	changed.SetResourceVersion(live.GetResourceVersion())
-	changed.SetManagedFields(live.GetManagedFields())
 	return changed, nil
 }
 
@@ -151,6 +133,15 @@ type Answer struct {
 	// Version is that of the object to which a patch applies.
 	Version  string
 	Override bool
+	// Later are the passes of the initializers that come next, and share the write.
+	Later []*admissionv1.AdmissionResponse
+}
+
+// ResultOf returns a response's status, with a message if it has any words.
+func ResultOf(response *admissionv1.AdmissionResponse) metav1.Status {
+	result := *cmp.Or(response.Result, &metav1.Status{})
+	result.Message = cmp.Or(result.Message, string(result.Reason))
+	return result
 }
 
 // Answer stores the answer to a turn. An error is one of the rules', or is ready for the client.
@@ -158,13 +149,10 @@ func (s *Service) Answer(ctx context.Context, subject *Subject, turn rules.Turn,
 	if turn.UID != a.UID {
 		return rules.ErrStale
 	}
-	result := *cmp.Or(a.Result, &metav1.Status{})
-	result.Message = cmp.Or(result.Message, string(result.Reason))
+	result := ResultOf(a.AdmissionResponse)
 	switch {
 	case len(a.Patch) > 0 && turn.IsCheck:
 		return invalid("patch", "a check cannot edit the object; only an initializer can")
-	case len(a.Patch) > 0 && (a.PatchType == nil || *a.PatchType != admissionv1.PatchTypeJSONPatch):
-		return invalid("patchType", "a patch needs the type JSONPatch")
 	case turn.IsCheck:
 		_, _, err := s.Tracker.Decide(ctx, subject.Backend, subject.Ref,
 			rules.Verdict{Writer: a.Writer, Step: turn.Name, UID: a.UID, Allowed: a.Allowed, Message: result.Message, Override: a.Override})
@@ -192,15 +180,15 @@ func (s *Service) answerInitializer(ctx context.Context, subject *Subject, turn 
 	if err != nil {
 		return err
 	}
-	if a.Allowed && len(a.Patch) > 0 {
-		if object, err = patched(object, a.Patch); err != nil {
+	marks := subject.Stored.Marks
+	if a.Allowed {
+		if object, err = edited(object, append([]*admissionv1.AdmissionResponse{a.AdmissionResponse}, a.Later...)); err != nil {
 			return invalid("patch", err.Error())
 		}
+		marks, err = rules.Finishing(subject.Stored.State, 1+len(a.Later))
 	}
 	object.SetResourceVersion(subject.Meta.GetResourceVersion())
-	if subject.Stored.Marks.Stamp(object); a.Allowed {
-		err = initialization.Complete(object, turn.Name)
-	} else {
+	if marks.Stamp(object); !a.Allowed {
 		err = initialization.Reject(object, turn.Name, &apierrors.StatusError{ErrStatus: result})
 	}
 	if err != nil {
@@ -213,17 +201,34 @@ func (s *Service) answerInitializer(ctx context.Context, subject *Subject, turn 
 	return err
 }
 
-func patched(object *unstructured.Unstructured, text []byte) (*unstructured.Unstructured, error) {
-	patch, err := jsonpatch.DecodePatch(text)
+// Patched returns an object's JSON with the patch of a response, if that has one.
+func Patched(object []byte, response *admissionv1.AdmissionResponse) ([]byte, error) {
+	if len(response.Patch) == 0 {
+		return object, nil
+	}
+	if response.PatchType == nil || *response.PatchType != admissionv1.PatchTypeJSONPatch {
+		return nil, errors.New("it needs the patchType JSONPatch")
+	}
+	patch, err := jsonpatch.DecodePatch(response.Patch)
 	if err != nil {
 		return nil, err
 	}
 	if len(patch) > maxPatchOperations {
 		return nil, fmt.Errorf("it has %d operations, and the limit is %d", len(patch), maxPatchOperations)
 	}
+	return patch.Apply(object)
+}
+
+func edited(object *unstructured.Unstructured, responses []*admissionv1.AdmissionResponse) (*unstructured.Unstructured, error) {
+	object.SetManagedFields(nil) // The review had none, and an answer changes none.
+	if !slices.ContainsFunc(responses, func(r *admissionv1.AdmissionResponse) bool { return len(r.Patch) > 0 }) {
+		return object, nil
+	}
 	data, err := object.MarshalJSON()
-	if err == nil {
-		data, err = patch.Apply(data)
+	for _, response := range responses {
+		if err == nil {
+			data, err = Patched(data, response)
+		}
 	}
 	next := &unstructured.Unstructured{}
 	if err == nil {

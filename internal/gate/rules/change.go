@@ -20,7 +20,7 @@ const maxSenders = 64
 // Change is a write to a live object that has passed admission, with the checks that it needs.
 type Change struct {
 	User user.Info
-	// Needed have their digests, and have not begun.
+	// Needed have their digests, and have not begun, but for quick ones.
 	Needed []initialization.Check
 	// Stageable is set for a request to the resource, its status or its scale.
 	Stageable bool
@@ -68,12 +68,16 @@ func (c Change) decide(o Object, now time.Time) (Decision, error) {
 		sameChecks(s.Checks, c.Needed, func(c initialization.Check) string { return c.Digest }):
 		return Stage{o.same(), &s.Change}, nil
 	}
-	name := c.User.GetName()
+	name, checks := c.User.GetName(), open(c.Needed, nil, c.Nonce, now)
+	if allPassed(checks) {
+		checked, err := recorded(o.Marks.Checked, name, checks)
+		return Commit{Next{Marks: Marks{Checked: checked}}, checks, true}, err
+	}
 	s = &Staged{
 		Change: initialization.Change{ID: c.Nonce, Requester: name, Started: asStored(now)},
-		Sender: userInfo(c.User), Senders: []string{name}, Request: c.Request, Content: c.Content,
+		Sender: UserInfo(c.User), Senders: []string{name}, Request: c.Request, Content: c.Content,
 	}
-	return o.stage(s.with(open(c.Needed, nil, c.Nonce, now)))
+	return o.stage(s.with(checks))
 }
 
 // join decides a change that is staged already. Unless it is the same, its checks or the object have changed since.
@@ -89,7 +93,7 @@ func (c Change) join(o Object, s *Staged, same bool, now time.Time) (Decision, e
 	checks := open(c.Needed, s.Checks, c.Nonce, now)
 	if allPassed(checks) {
 		checked, err := recorded(o.Marks.Checked, s.Requester, checks)
-		return Commit{Next{Marks: Marks{Checked: checked}}, checks}, err
+		return Commit{Next{Marks: Marks{Checked: checked}}, checks, false}, err
 	}
 	if name := c.User.GetName(); !slices.Contains(s.Senders, name) {
 		if len(s.Senders) == maxSenders {

@@ -15,11 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
 // This file has what the checks of a create and of a change have in common.
 
-// open returns the needed checks. One that was open or answered for the same digest goes on as it is, and the others begin now.
+// open returns the needed checks. One that was open or answered for the same digest goes on as it is, and the others begin now, perhaps with a quick verdict.
 func open(needed, earlier []initialization.Check, nonce string, now time.Time) []initialization.Check {
 	checks := slices.Clone(needed)
 	for i := range checks {
@@ -27,10 +28,21 @@ func open(needed, earlier []initialization.Check, nonce string, now time.Time) [
 		if k := indexOfCheck(earlier, c.Name); k >= 0 && earlier[k].Digest == c.Digest {
 			*c = earlier[k]
 		} else {
-			c.UID, c.Deadline = types.UID(nonce+"."+strconv.Itoa(i)), asStored(now).Add(timeoutOf(c.Step))
+			c.UID, c.Deadline = CheckUID(nonce, i), asStored(now).Add(timeoutOf(c.Step))
 		}
 	}
 	return checks
+}
+
+// CheckUID returns the uid that an event with the nonce gives one of its needed checks.
+func CheckUID(nonce string, index int) types.UID { return types.UID(nonce + "." + strconv.Itoa(index)) }
+
+// AnswerQuickly gives a needed check the verdict of a call that was made before it opened.
+func AnswerQuickly(c *initialization.Check, allowed bool, message string, now time.Time) {
+	c.Verdict, c.Message, c.Ended = initialization.VerdictRejected, plaintext.Cut(message, initialization.MaxMessageBytes), asStored(now)
+	if allowed {
+		c.Verdict = initialization.VerdictPassed
+	}
 }
 
 // lapse ends the checks whose time is up. It returns nil if none is.

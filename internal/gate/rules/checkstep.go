@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,11 @@ func (a Admitted) decide(o Object, now time.Time) (Decision, error) {
 	if !finished && len(a.Needed) == 0 {
 		return a.Decision, nil
 	}
+	if !finished && allPassed(a.Needed) {
+		checks := open(a.Needed, nil, a.Nonce, now)
+		checked, err := recorded("", a.Create.User.GetName(), checks)
+		return Commit{Next{Marks: Marks{Checked: checked}}, checks, true}, err
+	}
 	if !finished {
 		s, err := a.Create.begin(nil)
 		if err != nil {
@@ -34,6 +40,9 @@ func (a Admitted) decide(o Object, now time.Time) (Decision, error) {
 		_, s.Explicit = a.Decision.(Bypass)
 		s.Checks = open(a.Needed, nil, a.Nonce, now)
 		startChecks(s, now)
+		if slices.ContainsFunc(s.Checks, hasFailed) {
+			return o.moveTo(withChecks(s, s.Checks, now))
+		}
 		marks, err := o.marksFor(s)
 		return Hold{Next: Next{s, marks}}, err
 	}
@@ -48,7 +57,7 @@ func (a Admitted) decide(o Object, now time.Time) (Decision, error) {
 		return nil, forbidden("its checks have passed %d times, and each time they or its guarded fields were different afterwards", maxRounds)
 	}
 	startChecks(&next, now)
-	return o.moveTo(&next)
+	return o.moveTo(withChecks(&next, next.Checks, now))
 }
 
 func startChecks(s *initialization.State, now time.Time) {

@@ -122,12 +122,13 @@ func (c Create) begin(steps []initialization.Step) (*initialization.State, error
 			field.NewPath("metadata", "finalizers").Index(i)}
 	}
 	return &initialization.State{
-		Format: 1, Pending: steps, Token: origin.Nonce, Creator: userInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
+		Format: 1, Pending: steps, Token: origin.Nonce, Creator: UserInfo(c.User), Version: c.Resource.Version, Explicit: c.Sent.HasAnnotation,
 		Finalizers: slices.Clone(origin.Finalizers), WithdrawAt: asStored(origin.WithdrawAt), Request: origin.Request, RetryAt: asStored(origin.RetryAt),
 	}, nil
 }
 
-func userInfo(u user.Info) authenticationv1.UserInfo {
+// UserInfo returns a user as a state or a review has it.
+func UserInfo(u user.Info) authenticationv1.UserInfo {
 	info := authenticationv1.UserInfo{Username: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups()}
 	for key, values := range u.GetExtra() {
 		if info.Extra == nil {

@@ -112,10 +112,11 @@ type (
 		Next
 		Change *initialization.Change
 	}
-	// Commit lets a staged change take effect.
+	// Commit lets a write take effect whose checks have passed: a staged change, or one whose checks were all quick.
 	Commit struct {
 		Next
 		Passed []initialization.Check
+		Quick  bool
 	}
 )
 

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -37,6 +38,8 @@ type News struct {
 	// Check is set if it has ended one.
 	Check   *initialization.Check
 	Message string
+	// Routine is set for the pass of a quick check, which may come with every write.
+	Routine bool
 }
 
 // NewsOf returns what a decision about an object makes happen. The actor is the user whose request it is.
@@ -48,8 +51,17 @@ func NewsOf(o Object, d Decision, actor string) []News {
 		if len(d.LeftOut) > 0 {
 			return NewsOf(o, Bypass{Why: strings.Join(d.LeftOut, ",")}, actor)
 		}
-		return nil
+		return newsOfChecks(nil, d.State.Checks)
+	case Fail:
+		return newsOfCreate(cmp.Or(o.State, &initialization.State{Done: d.State.Done}), d.State, actor)
 	case Commit:
+		if d.Quick {
+			news := newsOfChecks(nil, d.Passed)
+			if o.Staged != nil && !o.Staged.Ended() {
+				news = append(news, ofChange(Superseded, &o.Staged.Change, "is replaced by another"))
+			}
+			return news
+		}
 		return append(newsOfChecks(o.Staged.Checks, d.Passed), // A check may have lapsed before the server has looked.
 			News{What: Applied, OfCheck: true, Message: fmt.Sprintf("the change by user %q took effect, sent by user %q", o.Staged.Requester, actor)})
 	}
@@ -58,7 +70,7 @@ func NewsOf(o Object, d Decision, actor string) []News {
 	} else if next.Marks.Staged != o.Marks.Staged {
 		var change *initialization.Change
 		if json.Unmarshal([]byte(next.Marks.Staged), &change) == nil && change != nil {
-			return newsOfChange(o.Staged, change)
+			return newsOfChange(o.Staged, cmp.Or(o.Change, &initialization.Change{}).ID, change)
 		}
 	}
 	return nil
@@ -85,20 +97,26 @@ func newsOfCreate(old, next *initialization.State, actor string) []News {
 	return news
 }
 
-func newsOfChange(old *Staged, next *initialization.Change) (news []News) {
+func ofChange(what Happening, change *initialization.Change, text string) News {
+	return News{What: what, OfCheck: true, Message: fmt.Sprintf("the change by user %q %s", change.Requester, text)}
+}
+
+func newsOfChange(old *Staged, summarized string, next *initialization.Change) (news []News) {
 	tell := func(what Happening, change *initialization.Change, text string) {
-		news = append(news, News{What: what, OfCheck: true, Message: fmt.Sprintf("the change by user %q %s", change.Requester, text)})
+		news = append(news, ofChange(what, change, text))
 	}
 	if old == nil || old.ID != next.ID {
-		if next.Ended() { // Only its summary is left.
+		if next.Ended() && next.ID == summarized { // Only its summary is left.
 			return nil
 		}
 		if last := old.at(next.Started); last != nil { // Its time may have run out before the server has looked.
-			if news = newsOfChange(old, &last.Change); !last.Ended() {
+			if news = newsOfChange(old, old.ID, &last.Change); !last.Ended() {
 				tell(Superseded, &last.Change, "is replaced by another")
 			}
 		}
-		tell(WasStaged, next, "waits for "+Awaited(next.Checks))
+		if news = append(news, newsOfChecks(nil, next.Checks)...); !next.Ended() {
+			tell(WasStaged, next, "waits for "+Awaited(next.Checks))
+		}
 		return news
 	}
 	news = newsOfChecks(old.Checks, next.Checks)
@@ -115,10 +133,10 @@ func newsOfChange(old *Staged, next *initialization.Change) (news []News) {
 func newsOfChecks(old, next []initialization.Check) (news []News) {
 	for _, c := range next {
 		i := indexOfCheck(old, c.Name)
-		if i < 0 || c.Verdict == old[i].Verdict && len(c.By) == len(old[i].By) || isOpen(c) && len(c.By) == 0 {
+		if i >= 0 && c.Verdict == old[i].Verdict && len(c.By) == len(old[i].By) || isOpen(c) && len(c.By) == 0 {
 			continue
 		}
-		n := News{What: Approved, OfCheck: true, Message: fmt.Sprintf("check %q passed%s", c.Name, byWhom(c))}
+		n := News{What: Approved, OfCheck: true, Message: fmt.Sprintf("check %q passed%s", c.Name, byWhom(c)), Routine: c.Quick && c.Verdict == initialization.VerdictPassed}
 		switch c.Verdict {
 		case "":
 			n.Message = fmt.Sprintf("check %q has %d of %d approvals%s", c.Name, len(c.By), c.Approvals, byWhom(c))

@@ -1,10 +1,13 @@
 package rules
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
@@ -75,10 +78,21 @@ func finish(s *initialization.State, n int, rest []initialization.Step, skipped 
 	}
 }
 
+// TurnUID returns the token that a pending step has, or will have, in its turn.
+func TurnUID(s *initialization.State, index int) types.UID {
+	nonce, _, _ := strings.Cut(s.Token, ".")
+	return types.UID(nonce + "." + strconv.Itoa(len(s.Done)+index))
+}
+
+// Finishing returns the marks that the server sends in order to finish the first n steps at once.
+func Finishing(s *initialization.State, n int) (Marks, error) {
+	text, err := json.Marshal(initialization.State{Token: s.Token, Pending: s.Pending[n:]})
+	return Marks{Label: s.Head(), Annotation: string(text), HasLabel: true, HasAnnotation: true}, err
+}
+
 // startHead begins the turn of the step at the head, if there is one.
 func startHead(s *initialization.State, now time.Time) {
-	nonce, _, _ := strings.Cut(s.Token, ".")
-	s.Token = nonce + "." + strconv.Itoa(len(s.Done))
+	s.Token = string(TurnUID(s, 0))
 	s.Message, s.Expired, s.Started = "", false, asStored(now)
 	if len(s.Pending) > 0 {
 		s.Deadline = s.Started.Add(timeoutOf(s.Pending[0]))

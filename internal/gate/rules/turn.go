@@ -19,6 +19,11 @@ import (
 // LeaseTime is how long a replica's claim to call a webhook lasts. It is renewed when half has passed.
 const LeaseTime = 20 * time.Second
 
+// NewLease returns one that begins now.
+func NewLease(replica string, now time.Time) *initialization.Lease {
+	return &initialization.Lease{Replica: replica, Until: asStored(now).Add(LeaseTime)}
+}
+
 // A Turn is a step that can be answered: the initializer at the head, or a check.
 type Turn struct {
 	initialization.Step
@@ -191,7 +196,7 @@ func (c Claim) decide(o Object, now time.Time) (Decision, error) {
 		case c.Trouble != "":
 			*message = plaintext.Cut(c.Trouble, initialization.MaxMessageBytes)
 		case !held || step.Caller.Until.Sub(now) <= LeaseTime/2:
-			step.Caller = &initialization.Lease{Replica: c.Replica, Until: asStored(now).Add(LeaseTime)}
+			step.Caller = NewLease(c.Replica, now)
 		}
 	}
 	switch turn, err := o.Turn(c.Turn.Name); {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,17 +101,23 @@ func (f *filtered) describeChange(ctx context.Context, c *change, object runtime
 	}
 	e.Deletes, e.Replays = obj.GetDeletionTimestamp() != nil, r.Replays
 	if info.Verb != "delete" && info.Verb != "deletecollection" {
-		w := guarded.Write{Resource: f.backend.Resource.WithVersion(info.APIVersion), User: e.User, Backend: f.backend, Old: c.before, New: object, Objects: r.Objects()}
+		w := guarded.Write{Resource: f.backend.Resource.WithVersion(info.APIVersion), Subresource: info.Subresource, User: e.User, Backend: f.backend, Old: c.before, New: object, Objects: r.Objects()}
 		need, err := f.gate.Checks.Needed(ctx, w)
 		if err != nil {
 			return err
+		}
+		// A store that allocates asks twice, and must get the same verdicts.
+		if slices.EqualFunc(e.Needed, need.Checks, func(a, b initialization.Check) bool { return a.Name == b.Name && a.Digest == b.Digest }) && len(e.Needed) > 0 {
+			return nil
 		}
 		e.Needed, e.Varies = need.Checks, need.Varies
 		e.Stageable = w.Objects != nil && (info.Verb == "update" || info.Verb == "patch") && info.Resource == f.backend.Resource.Resource &&
 			slices.Contains([]string{"", "status", "scale"}, info.Subresource)
 		if len(e.Needed) > 0 && e.Stageable {
 			e.Nonce, e.Request = rand.Text(), r.Digest(e.User)
-			e.Content, err = need.Content(info.Subresource)
+			if e.Content, err = need.Content(info.Subresource); err == nil && c.isNew(f.gate.Tracker.Clock.Now()) {
+				f.gate.Pusher.QuickChecks(ctx, w.Resource, e.Needed, e.Nonce, need.Review)
+			}
 			return err
 		}
 	}
@@ -125,6 +132,16 @@ func (f *filtered) describeChange(ctx context.Context, c *change, object runtime
 	hidden := len(c.stored.Marks.Annotation) * 11 / 10 // As JSON, its quotes are escaped.
 	e.Request, e.Unchanged, e.Crowded = r.Digest(e.User), bytes.Equal(was, now), len(now)+hidden > etcdLimit-roomForResult/2
 	return err
+}
+
+// isNew reports whether the event would open its checks, and not join a change or be refused.
+func (c *change) isNew(now time.Time) bool {
+	if c.stored.Staged == nil {
+		return c.event.Replays == "" && !c.event.Deletes && c.stored.Unreadable == nil
+	}
+	decision, _ := rules.Decide(c.stored, c.event, now)
+	stage, staged := decision.(rules.Stage)
+	return staged && stage.Change.ID == c.event.Nonce
 }
 
 // stage stores the marks of a change that must wait, and returns the reply to its request.

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -25,7 +24,7 @@ func (f *filtered) Create(ctx context.Context, key string, object, out runtime.O
 		return err
 	}
 	r := inflight.From(ctx)
-	waiter, err := f.prepareCreate(r, key, object, obj)
+	waiter, err := f.prepareCreate(ctx, key, object, obj)
 	if err != nil {
 		return err
 	}
@@ -44,12 +43,24 @@ func (f *filtered) Create(ctx context.Context, key string, object, out runtime.O
 
 // prepareCreate gives a new object the marks that were decided, whatever a strategy has done since.
 // If the create is to be held, it registers the waiter now: after the write, the reveal could pass unseen.
-func (f *filtered) prepareCreate(r *inflight.Request, key string, object runtime.Object, obj metav1.Object) (*tracker.Waiter, error) {
+func (f *filtered) prepareCreate(ctx context.Context, key string, object runtime.Object, obj metav1.Object) (*tracker.Waiter, error) {
+	r := inflight.From(ctx)
 	w := r.Write(f.backend.Resource)
-	if !inflight.Is[rules.Hold](w) || w.UID != obj.GetUID() && w.Decision.After().Marks != rules.MarksOf(obj) {
+	if !inflight.Is[rules.Hold](w) && !inflight.Is[rules.Commit](w) ||
+		w.UID != obj.GetUID() && (w.Decision.After().Marks != rules.MarksOf(obj) || inflight.Is[rules.Commit](w)) {
 		return nil, f.refuseUndecided(rules.Marks{}, obj)
 	}
 	rules.CarryOut(w.Decision, obj)
+	if w.Quick != nil {
+		if err := w.Quick(ctx, object); err != nil {
+			return nil, err
+		}
+		rules.CarryOut(w.Decision, obj)
+	}
+	if !w.Decision.After().Marks.HasLabel {
+		r.SetHold(nil)
+		return nil, nil
+	}
 	if err := f.checkRoom(object, roomAtCreate); err != nil || r.OptedIn {
 		return nil, err
 	}
@@ -88,7 +99,15 @@ func (f *filtered) created(ctx context.Context, waiter *tracker.Waiter, out runt
 		if inflight.Is[rules.Bypass](w) {
 			record.Ended(f.backend.Resource, record.Bypassed)
 		}
-		f.gate.Tracker.Decided(ctx, f.backend, obj, rules.Object{}, cmp.Or(w.Unchecked, w.Decision))
+		for _, earlier := range []rules.Decision{w.Unchecked, w.First} {
+			if earlier != nil {
+				f.gate.Tracker.Decided(ctx, f.backend, obj, rules.Object{}, earlier)
+			}
+		}
+		if w.Stored.Pending() {
+			record.Stored(ctx, f.backend.Resource, w.Stored.State, w.Decision)
+		}
+		f.gate.Tracker.Decided(ctx, f.backend, obj, w.Stored, w.Decision)
 	}
 	f.notify(obj)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vestibule/vestibule/internal/gate/guarded"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/push"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
 )
 
@@ -22,6 +23,7 @@ type Getter struct {
 	Tracker *tracker.Tracker
 	Access  *inflight.Access
 	Checks  *guarded.Finder
+	Pusher  *push.Pusher
 	// GetStatus is the code that answers a GET of a pending object.
 	GetStatus int
 	// Written, for the resources that it has, hears of each write that ordinary watchers will see.

@@ -102,7 +102,7 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 
 	switch {
 	case a.creates:
-		a.waiter, err = f.prepareCreate(r, key, object, obj)
+		a.waiter, err = f.prepareCreate(ctx, key, object, obj)
 	case a.write != nil:
 		rules.CarryOut(a.write.Decision, obj)
 		switch a.write.Decision.(type) {

@@ -1,0 +1,92 @@
+package push
+
+import (
+	"context"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/inflight"
+	"github.com/vestibule/vestibule/internal/gate/rules"
+)
+
+// QuickTime is how long a write waits for quick steps before it is stored, and how long a finished webhook waits for later ones to share its write.
+const QuickTime = 250 * time.Millisecond
+
+// An early call is one that began before its turn was stored. If it outlasts QuickTime, the turn takes it over.
+type early struct {
+	done     chan struct{}
+	response *admissionv1.AdmissionResponse
+	err      error
+	cancel   context.CancelFunc
+}
+
+// begin returns nil if the step has as many calls as it may.
+func (p *Pusher) begin(s initialization.Step, answer Func, request *admissionv1.AdmissionRequest) *early {
+	p.mu.Lock()
+	slots := p.slotsOf(s)
+	p.mu.Unlock()
+	if !slots.TryAcquire(1) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, time.Duration(s.TimeoutSeconds)*time.Second)
+	call := &early{done: make(chan struct{}), cancel: cancel}
+	go func() {
+		defer close(call.done)
+		defer slots.Release(1)
+		defer cancel()
+		call.response, call.err = answer(ctx, request)
+	}()
+	return call
+}
+
+// within reports whether the call has returned by the time that ctx ends.
+func (e *early) within(ctx context.Context) bool {
+	select {
+	case <-e.done:
+		return true
+	case <-ctx.Done():
+	}
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// keep leaves a call for the turn with the uid. If that is never stored, the call is ended.
+func (p *Pusher) keep(uid types.UID, call *early) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.early[uid] = call
+	p.reviews.Tracker.Clock.AfterFunc(rules.LeaseTime, func() { p.Abandon(uid) })
+}
+
+// adopt returns the call that was left for a turn, or nil.
+func (p *Pusher) adopt(uid types.UID) *early {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	call := p.early[uid]
+	delete(p.early, uid)
+	return call
+}
+
+// Abandon ends the call that was left for a turn, if there is one.
+func (p *Pusher) Abandon(uid types.UID) {
+	if call := p.adopt(uid); call != nil {
+		call.cancel()
+	}
+}
+
+// Lease returns one that begins now, for this replica.
+func (p *Pusher) Lease() *initialization.Lease {
+	return rules.NewLease(p.replica, p.reviews.Tracker.Clock.Now())
+}
+
+// quickly returns a context that ends when the request has used up its time for quick steps.
+func quickly(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithDeadline(ctx, inflight.From(ctx).QuickEnds(QuickTime))
+}
