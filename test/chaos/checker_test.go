@@ -68,7 +68,14 @@ func (w *world) serveScanner() map[string]string {
 			return // Its server was killed.
 		}
 		w.count("calls of the webhook")
-		if answer := w.answer(req.Context(), scan, sent.Request); answer != nil {
+		if sent.Request.Object.value()%overrunsEvery == 0 && pause(req.Context(), overrun) {
+			w.count(overruns)
+		}
+		w.ambush(req.Context(), sent.Request)
+		if req.URL.Path == "/stamp" {
+			reply.Header().Set("Content-Type", plainJSON)
+			_, _ = reply.Write(encode(*stamped(sent.Request)))
+		} else if answer := w.answer(req.Context(), scan, sent.Request); answer != nil {
 			reply.Header().Set("Content-Type", plainJSON)
 			_, _ = reply.Write(encode(*answer))
 		} else {

@@ -28,7 +28,7 @@ var expected = []string{
 	"checked creates answered " + created, "checked creates answered " + checkRejected,
 	"updates answered 200", "updates answered " + checkRejected, "updates answered " + checkTimedOut, "updates answered " + staged, "updates answered " + superseded,
 	"competing updates answered 200", "competing updates answered " + staged, "withdrawals", "stale passes refused", "calls of the webhook",
-	"values swapped while a label was staged",
+	"values swapped while a label was staged", overruns, cutOff, "checked creates stored in one write",
 }
 
 // injectFaults runs rounds of faults until there have been enough. It is paced by stored objects and not by time,
@@ -40,7 +40,7 @@ func (w *world) injectFaults() {
 		deadly := []func(){
 			func() { w.killServers(w.servers[0]) },
 			func() { w.killServers(w.servers[1]) },
-			func() { w.killServers(w.servers[:]...) },
+			func() { w.awaitQuickCall(); w.killServers(w.servers[:]...) },
 		}
 		// These come last in a round, so that what they leave behind in a server is still there at the end.
 		victim, leader := w.servers[r.IntN(2)], r.IntN(2) == 0

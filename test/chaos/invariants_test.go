@@ -128,11 +128,16 @@ func (w *world) judgeChecks(l *life, userDeleted bool) {
 			continue
 		}
 		after := v.document()
+		if before == nil && l.kind.stamped() && v.Annotations[stamp.signatureKey()] != l.uid {
+			w.violate(ordered, "the work of %s is lost, or was for another object: %v", stamp.name, l)
+		}
 		for _, c := range checks {
 			switch t, needed := c.transitionOf(before, after); {
 			case !needed:
 			case !w.usePass(t, v.heard):
 				w.violate(passed, "at revision %d %s had not passed the value %d: %v", v.revision, c.name, t.to, l)
+			case v.revision == l.versions[0].revision:
+				w.count("checked creates stored in one write")
 			case before == nil:
 				w.count("passes used by creates")
 			case t.matched != t.match:
@@ -150,7 +155,9 @@ func early(before, after *version) bool { return after.heard.Before(before.state
 
 func (w *world) judgeReply(r reply, l *life, userDeleted bool) {
 	if l == nil {
-		w.violate(durable, "a create was answered %s for %v", r.outcome, l)
+		if r.outcome != checkRejected { // A quick check rejects an object before it is stored.
+			w.violate(durable, "a create was answered %s for %v", r.outcome, l)
+		}
 		return
 	}
 	end := l.reveal()

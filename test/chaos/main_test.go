@@ -46,6 +46,8 @@ type world struct {
 	servers [2]*server
 	// values is the last that an editor gave to a guarded field.
 	values atomic.Int32
+	// inQuickCall hears from a quick call, which then lasts until its server is gone.
+	inQuickCall chan struct{}
 }
 
 func TestFaults(t *testing.T) {
@@ -54,7 +56,7 @@ func TestFaults(t *testing.T) {
 	}
 	t.Logf("-seed=%d", *seed)
 	dependOnSource(t)
-	w := &world{t: t, ledger: newLedger()}
+	w := &world{t: t, ledger: newLedger(), inQuickCall: make(chan struct{})}
 	dir := t.TempDir()
 	w.startEtcd(dir)
 	w.startServers(dir)

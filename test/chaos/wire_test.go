@@ -31,7 +31,7 @@ func (s step) conductKey() string { return s.name + "/conduct" }
 // signatureKey is the annotation that the step's initializer writes with its answer. It holds the UID that the answer is for.
 func (s step) signatureKey() string { return s.name + "/signed" }
 
-// A kind is one resource in one namespace. Its objects have either initializers or checks.
+// A kind is one resource in one namespace. Its objects have either initializers that watch, or checks.
 type kind struct {
 	apiVersion, name, resource, namespace string
 	spec                                  json.RawMessage
@@ -111,12 +111,14 @@ type reviewRequest struct {
 }
 
 type reviewResponse struct {
-	UID     string `json:"uid"`
-	Allowed bool   `json:"allowed"`
+	UID       string `json:"uid"`
+	Allowed   bool   `json:"allowed"`
+	PatchType string `json:"patchType,omitempty"`
+	Patch     []byte `json:"patch,omitempty"`
 }
 
 func newAnswer(uid string, allowed bool) *review {
-	return &review{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: reviewResponse{uid, allowed}}
+	return &review{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: reviewResponse{UID: uid, Allowed: allowed}}
 }
 
 type meta struct {
