@@ -79,7 +79,7 @@ func TestSame(t *testing.T) {
 		a, b := pod(func(*corev1.Pod) {}), pod(test.edit)
 		for _, pair := range [][2]runtime.Object{{a, b}, {b, a}, {custom(a), custom(b)}, {custom(b), custom(a)}} {
 			var differs []string
-			if !sameContent(pair[0], pair[1]) {
+			if !SameContent(pair[0], pair[1]) {
 				differs = append(differs, "default")
 			}
 			for _, dotted := range all {

@@ -86,7 +86,7 @@ func (c Change) join(o Object, s *Staged, same bool, now time.Time) (Decision, e
 	if !same {
 		if field := c.Varies(s); field != "" {
 			return o.stage(s.end(initialization.OutcomeWithdrawn, fmt.Sprintf(
-				"the guarded field %s gets another value each time the request runs, so no check can pass it; make the mutator that sets it idempotent, or leave it out of the check's fields", field)))
+				"the guarded field %s gets another value each time the request runs, so no check can pass it; set it in the request, make the mutator that sets it idempotent, or leave it out of the check's fields", field)))
 		}
 		next.Content = c.Content
 	}
