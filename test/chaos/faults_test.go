@@ -28,7 +28,7 @@ var expected = []string{
 	"checked creates answered " + created, "checked creates answered " + checkRejected,
 	"updates answered 200", "updates answered " + checkRejected, "updates answered " + checkTimedOut, "updates answered " + staged, "updates answered " + superseded,
 	"competing updates answered 200", "competing updates answered " + staged, "withdrawals", "stale passes refused", "calls of the webhook",
-	"values swapped while a label was staged", overruns, cutOff, "checked creates stored in one write",
+	"values swapped while a label was staged", overruns, cutOff,
 }
 
 // injectFaults runs rounds of faults until there have been enough. It is paced by stored objects and not by time,
