@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -39,9 +40,9 @@ func (s Spec) Answer(ctx context.Context, request *admissionv1.AdmissionRequest)
 		result.Message = rejection.Error()
 		return &admissionv1.AdmissionResponse{Result: &result}, nil
 	}
-	var edited *object
+	edited := &object{}
 	if err == nil {
-		edited, err = parse(document)
+		err = json.Unmarshal(document, &edited.fields)
 	}
 	if err == nil && !content.sameField(edited, "status") {
 		err = errors.New("an edit of status takes a write of its own")
