@@ -19,11 +19,14 @@ import (
 )
 
 func (f *filtered) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
+	r := inflight.From(ctx)
+	if w := r.Write(f.backend.Resource); w != nil && w.Quick != nil {
+		object = object.DeepCopyObject() // If it is too large the handler sends it again, and the steps must not meet their own edits.
+	}
 	obj, err := meta.Accessor(object)
 	if err != nil {
 		return err
 	}
-	r := inflight.From(ctx)
 	waiter, err := f.prepareCreate(ctx, key, object, obj)
 	if err != nil {
 		return err
@@ -58,7 +61,7 @@ func (f *filtered) prepareCreate(ctx context.Context, key string, object runtime
 		rules.CarryOut(w.Decision, obj)
 	}
 	if !w.Decision.After().Marks.HasLabel {
-		r.SetHold(nil)
+		r.SetWaiter(nil) // The hold stays, since the steps may overrun if the store tries again.
 		return nil, nil
 	}
 	if err := f.checkRoom(object, roomAtCreate); err != nil || r.OptedIn {

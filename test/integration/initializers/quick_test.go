@@ -158,6 +158,27 @@ func TestQuickEditIsAdmittedAsACreate(t *testing.T) {
 	})
 }
 
+// The handler sends an object that etcd finds too large to the store again, without its managed fields.
+func TestQuickEditOfALargeObjectIsMadeOnce(t *testing.T) {
+	h := newHooked(t)
+	s := newScene(t, workloads, h.step(stepA, true)+quick)
+	n := 0
+	testkit.Until(t, "the step is done in time, since the object is too large to be pending", func() bool {
+		n++
+		large := s.manifest(fmt.Sprint("large-", n))
+		large.SetManagedFields([]metav1.ManagedFieldsEntry{{
+			Manager: "earlier", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: workloads.apiVersion, FieldsType: "FieldsV1",
+			FieldsV1: metav1.NewFieldsV1(`{"f:` + strings.Repeat("x", 1600<<10) + `":{}}`),
+		}})
+		r := s.alice.post(s.path(), large)
+		if r.code == http.StatusRequestEntityTooLarge {
+			return false
+		}
+		testkit.Equal(t, "the replicas", 2, replicasOf(r.want(http.StatusCreated).object()))
+		return true
+	})
+}
+
 func TestQuickStepsAreChargedToQuota(t *testing.T) {
 	t.Parallel()
 	config := serverConfig("--initializer-wait=2m")
