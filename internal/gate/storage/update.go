@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -110,7 +111,7 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 			f.gate.Tracker.Warn(tracker.Ref{Resource: f.backend.Resource, Key: key, UID: uid}, a.write.Warnings)
 		case rules.Leave, rules.Advance:
 			if stored.HasLabel && r.Role != rules.Server {
-				err = f.checkGrowth(object, existing)
+				err = f.checkGrowth(object, cmp.Or(a.write.Old, existing))
 			}
 		}
 	default: // Admission did not see this object: the write is a deletion, or to a subresource such as scale.

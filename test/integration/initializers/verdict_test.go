@@ -127,7 +127,7 @@ func TestRoomForTheStateIsKept(t *testing.T) {
 	testkit.Equal(t, "the code", http.StatusRequestEntityTooLarge, s.alice.post(s.path()+optIn, full).code)
 
 	grown := s.stage("grown")
-	note(etcdLimit - 2000)(grown)
+	note(etcdLimit - 64<<10)(grown) // etcd itself would take it.
 	testkit.Equal(t, "the code", http.StatusRequestEntityTooLarge, s.ivy.put(s.path("grown"), grown).code)
 	testkit.Equal(t, "the code of the reveal, which needs no room", http.StatusOK, s.finish(s.ivy, "grown", note(etcdLimit-5000)).code)
 }
