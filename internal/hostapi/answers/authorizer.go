@@ -83,7 +83,7 @@ func (s *shared) Authorize(ctx context.Context, a authorizer.Attributes) (author
 	if !s.isAnswer(a) {
 		return s.Authorizer.Authorize(ctx, a)
 	}
-	decision, reason, err := s.Authorizer.Authorize(ctx, nameless{a})
+	decision, reason, err := s.Authorizer.Authorize(ctx, anyObject{a})
 	if decision == authorizer.DecisionAllow && !s.hasOnlyRules(ctx) {
 		decision, reason, err = s.direct.Authorize(ctx, a)
 	}
@@ -114,7 +114,7 @@ func asksPermission(a authorizer.Attributes) bool {
 }
 
 // hasOnlyRules reports whether all of the host's authorizers can list their rules, as RBAC can and a
-// webhook cannot. Rules only grant, so what they allow without a name they allow for every name.
+// webhook cannot. Rules only grant, so what they allow for a name that none lists they allow for every name.
 func (s *shared) hasOnlyRules(ctx context.Context) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,7 +129,8 @@ func (s *shared) hasOnlyRules(ctx context.Context) bool {
 	return s.rulesOnly
 }
 
-// nameless asks about every object of a namespace.
-type nameless struct{ authorizer.Attributes }
+// anyObject asks about every object of a namespace, by a name that none can have. The
+// empty name would not do: a rule matches it if a template has left resourceNames as [""].
+type anyObject struct{ authorizer.Attributes }
 
-func (nameless) GetName() string { return "" }
+func (anyObject) GetName() string { return "vestibule.dev/any-object" }

@@ -141,6 +141,7 @@ func TestDecisionsByName(t *testing.T) {
 		own  authorizer.AuthorizerFunc
 	}{
 		"resourceNames":               {host: &host{allows: func(q question) bool { return q.Name == "open" }}},
+		"resourceNames, one empty":    {host: &host{allows: func(q question) bool { return q.Name == "open" || q.Name == "" }}},
 		"a webhook denies one name":   {host: &host{allows: func(q question) bool { return q.Name != "closed" }, webhook: true}},
 		"a webhook allows one name":   {host: &host{allows: func(q question) bool { return q.Name == "open" }, webhook: true}},
 		"the server's own authorizer": {host: &host{allows: everything}, own: denyByName},
