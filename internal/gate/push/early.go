@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,6 +15,9 @@ import (
 
 // QuickTime is how long a write waits for quick steps before it is stored, and how long a finished webhook waits for later ones to share its write.
 const QuickTime = 250 * time.Millisecond
+
+// errNoAnswer is left if a function ends its goroutine.
+var errNoAnswer = errors.New("it did not return")
 
 // An early call is one that began before its turn was stored. If it outlasts QuickTime, the turn takes it over.
 type early struct {
@@ -32,7 +36,7 @@ func (p *Pusher) begin(s initialization.Step, answer Func, request *admissionv1.
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, time.Duration(s.TimeoutSeconds)*time.Second)
-	call := &early{done: make(chan struct{}), cancel: cancel}
+	call := &early{done: make(chan struct{}), cancel: cancel, err: errNoAnswer}
 	go func() {
 		defer close(call.done)
 		defer slots.Release(1)

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -75,7 +76,7 @@ type shared struct {
 	initializers *lru.Cache
 
 	mu        sync.Mutex
-	rulesOnly bool
+	rulesOnly atomic.Pointer[bool]
 	askedAt   time.Time
 }
 
@@ -116,7 +117,11 @@ func asksPermission(a authorizer.Attributes) bool {
 // hasOnlyRules reports whether all of the host's authorizers can list their rules, as RBAC can and a
 // webhook cannot. Rules only grant, so what they allow for a name that none lists they allow for every name.
 func (s *shared) hasOnlyRules(ctx context.Context) bool {
-	s.mu.Lock()
+	if last := s.rulesOnly.Load(); last == nil {
+		s.mu.Lock()
+	} else if !s.mu.TryLock() { // A slow host delays only the request that asks it.
+		return *last
+	}
 	defer s.mu.Unlock()
 	if time.Since(s.askedAt) > rulesLifetime {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hostTimeout)
@@ -124,9 +129,10 @@ func (s *shared) hasOnlyRules(ctx context.Context) bool {
 		review, err := s.host.SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
 			Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault},
 		}, metav1.CreateOptions{})
-		s.rulesOnly, s.askedAt = err == nil && !review.Status.Incomplete, time.Now()
+		s.rulesOnly.Store(new(err == nil && !review.Status.Incomplete))
+		s.askedAt = time.Now()
 	}
-	return s.rulesOnly
+	return *s.rulesOnly.Load()
 }
 
 // anyObject asks about every object of a namespace, by a name that none can have. The

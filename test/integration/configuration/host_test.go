@@ -39,7 +39,8 @@ func follow(t *testing.T, host *rest.Config, resource schema.GroupResource) *con
 	) (storage.Interface, factory.DestroyFunc, error) {
 		return nil, nil, nil
 	}}}
-	store.Install(c)
+	c.RESTOptionsGetter = store.ObserveStorage(c.RESTOptionsGetter)
+	store.ObserveWatches(c)
 	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, nil)
 	testkit.Must(t, err)
 	_, _, err = options.Decorator(nil, "", func(runtime.Object) (string, error) { return "", nil }, func() runtime.Object { return &corev1.ConfigMap{} }, nil, nil, nil, nil)
