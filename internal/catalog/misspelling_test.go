@@ -20,7 +20,7 @@ func TestAMisspeltSectionStopsStartUp(t *testing.T) {
 		`{name: LimitPodHardAntiAffinity}`:         "must be named LimitPodHardAntiAffinityTopology",
 		`{name: tag}`:                              "must be named Tag",
 		`{configuration: {}}`:                      "has no name",
-		`{name: ResourceQuota, configuraton: {}}`:  "configuraton",
+		`{name: ResourceQuota, configurashun: {}}`: "configurashun",
 		`{name: ResourceQuota, Configuration: {}}`: "Configuration",
 
 		// These belong to another server that shares the file.

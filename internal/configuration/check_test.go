@@ -283,7 +283,7 @@ func TestHalfWrittenFileWeakensNoCheck(t *testing.T) {
 	const head = "apiVersion: vestibule.dev/v1alpha1\nkind: InitializerConfiguration\nmetadata: {name: c}\n"
 	const check = "checks:\n- name: a.example.com\n  " + onWorkloads + "\n  " + bySRE + "\n  fields:\n  - spec.template\n  - spec.replicas\n  approvals: 2\n"
 	initializer := "initializers:\n- name: b.example.com\n  " + onAll + "\n  " + byWebhook + "\n"
-	before := func(text, mark string) string { return text[:strings.Index(text, mark)] }
+	before := func(text, mark string) string { return strings.SplitN(text, mark, 2)[0] }
 	old := []file{{path: "c.yaml", content: "# Old.\n" + head + initializer + check}}
 	oldEntries, err := parseFiles(old)
 	testkit.Must(t, err)

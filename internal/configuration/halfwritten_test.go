@@ -45,7 +45,7 @@ func TestHalfWrittenFileRemovesNoStep(t *testing.T) {
 	const rules = "  rules:\n  - apiGroups: ['*']\n    apiVersions: ['*']\n    resources:\n    - jobs\n    - workloads\n"
 	whole := "# Our gates.\n" + document("c", "a "+onAll) + "- name: b.example.com\n" + rules + "  subjects: [{kind: User, name: bob}]\n  timeoutSeconds: 120\n"
 	edited := strings.Replace(whole, "Our", "The", 1)
-	before := func(text, mark string) string { return text[:strings.Index(text, mark)] }
+	before := func(text, mark string) string { return strings.SplitN(text, mark, 2)[0] }
 	path := write(t, filepath.Join(t.TempDir(), "c.yaml"), whole)
 	s := run(t, newStore(t, Options{Path: path}))
 	for _, half := range []string{before(edited, "- name: b"), before(edited, "    - workloads"), before(edited, "  subjects"), before(whole, "0\n"), before(whole, "apiVersion")} {

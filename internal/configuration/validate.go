@@ -42,11 +42,12 @@ var (
 // validateStep checks the fields that are copied to an object.
 func validateStep(in v1alpha1.Initializer, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if len(in.Name) > validation.LabelValueMaxLength {
+	switch {
+	case len(in.Name) > validation.LabelValueMaxLength:
 		errs = append(errs, field.TooLong(path.Child("name"), in.Name, validation.LabelValueMaxLength))
-	} else if !namePattern.MatchString(in.Name) {
+	case !namePattern.MatchString(in.Name):
 		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "must be a lower-case domain of three or more segments, such as scan.example.com"))
-	} else if in.Name == initialization.ChecksStep {
+	case in.Name == initialization.ChecksStep:
 		errs = append(errs, field.Invalid(path.Child("name"), in.Name, "is the server's own"))
 	}
 	if in.SideEffects != "" {

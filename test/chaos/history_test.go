@@ -163,14 +163,15 @@ func (l *life) String() string {
 	text := fmt.Sprintf("%s %s (%s):", l.kind.name, l.name, l.uid)
 	for _, v := range l.versions {
 		what := "revealed"
-		if v.gone {
+		switch {
+		case v.gone:
 			what = "gone"
-		} else if v.pending() {
+		case v.pending():
 			what = v.Labels[pendingLabel]
 			if result := v.state().Result; result != nil {
 				what += "," + causeIn(result.Details)
 			}
-		} else if l.kind.checked() {
+		case l.kind.checked():
 			what = fmt.Sprint(v.document().value(), slices.Sorted(maps.Keys(v.Labels)))
 		}
 		text += fmt.Sprintf(" %d=%s", v.revision, what)

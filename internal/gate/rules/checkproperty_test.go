@@ -45,11 +45,12 @@ func TestRandomChanges(t *testing.T) {
 		r.do(t, one(t, definitions[:3]...))
 		r.do(t, one(t, definitions[3:]...))
 		write := func(t *rapid.T) {
-			if r.object == nil {
+			switch {
+			case r.object == nil:
 				r.do(t, one(t, "alice creates", "alice creates labelled", "root creates pending= labelled"))
-			} else if r.read().Pending() {
+			case r.read().Pending():
 				r.do(t, one(t, "server reveals", "ivy edits", "root answers pending="))
-			} else {
+			default:
 				r.do(t, one(t, "alice", "alice", "bob")+" "+one(t, "sets 1", "sets 2", "labels", "unlabels", "touches"))
 			}
 		}

@@ -95,7 +95,7 @@ func TestOldVersionsGiveTheirSpaceBack(t *testing.T) {
 
 	// Wherever a watch resumes, it is told to list again or gets the previous value, as a watch cache needs.
 	s.stopUpkeep()
-	_, err = client.KV.Put(t.Context(), "key", "last")
+	_, err = client.Put(t.Context(), "key", "last")
 	testkit.Must(t, err)
 	for revision := int64(3); ; revision++ {
 		response := <-client.Watch(t.Context(), "key", clientv3.WithRev(revision), clientv3.WithPrevKV())

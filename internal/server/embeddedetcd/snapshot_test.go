@@ -93,7 +93,7 @@ func TestLeasesKeepTheirEnds(t *testing.T) {
 	for _, key := range []string{"ended", "running"} {
 		lease, err := client.Grant(t.Context(), 3600)
 		testkit.Must(t, err)
-		_, err = client.KV.Put(t.Context(), key, "", clientv3.WithLease(lease.ID))
+		_, err = client.Put(t.Context(), key, "", clientv3.WithLease(lease.ID))
 		testkit.Must(t, err)
 		leases[key] = lease.ID
 	}
@@ -160,7 +160,7 @@ func TestSnapshotAtTheLimit(t *testing.T) {
 	// A full database can be backed up, though each write to it calls for a compaction.
 	s.stopUpkeep()
 	for i := range 5 {
-		_, err := client.KV.Put(t.Context(), fmt.Sprint(i), value)
+		_, err := client.Put(t.Context(), fmt.Sprint(i), value)
 		testkit.Must(t, err)
 	}
 	testkit.Until(t, "the database is full", func() bool {

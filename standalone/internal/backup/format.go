@@ -101,7 +101,7 @@ func newReader(file io.Reader) (*reader, error) {
 	switch {
 	case len(line) == 0:
 		return nil, errEmpty
-	case err != nil && strings.HasPrefix(magic+version, string(line)):
+	case err != nil && strings.HasPrefix(magic+version, string(line)): //nolint:gocritic // the line is a part of the header
 		return nil, errCut
 	case err != nil || !ours || strings.Trim(found, "0123456789") != "":
 		return nil, errForeign
