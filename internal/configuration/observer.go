@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
@@ -101,7 +102,7 @@ func (o *observer) watchesOf(api http.Handler) http.Handler {
 }
 
 // stepsWatchedBy returns the steps that a watch selects by name, or the wildcard for one that opts in to all objects.
-// A watch for any pending object has none: that is how clean-ups and people look on.
+// A watch for any pending object has none: that is how clean-ups and people look on. Nor has the server's own of all objects, for garbage collection or quota.
 func stepsWatchedBy(req *http.Request) []string {
 	query := req.URL.Query()
 	requirements, _ := labels.ParseToRequirements(query.Get("labelSelector")) // The handler reports a bad one.
@@ -115,7 +116,7 @@ func stepsWatchedBy(req *http.Request) []string {
 		}
 		all = false
 	}
-	if all {
+	if watcher, _ := apirequest.UserFrom(req.Context()); all && (watcher == nil || watcher.GetName() != user.APIServerUser) {
 		return []string{wildcard}
 	}
 	return nil

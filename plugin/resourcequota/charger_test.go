@@ -47,6 +47,7 @@ func (c *conflictingQuotas) UpdateQuotaStatus(*corev1.ResourceQuota) error {
 
 // race returns the verdict on the config map. It must run in a synctest bubble.
 func (c *conflictingQuotas) race(t *testing.T, validate func(admission.Attributes) error) (verdict error) {
+	synctest.Wait() // A fake client is locked during a write, so a watch must begin before one is held up.
 	var requests sync.WaitGroup
 	for _, resource := range []string{"secrets", "secrets", "configmaps"} {
 		requests.Go(func() {

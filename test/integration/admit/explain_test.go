@@ -95,7 +95,7 @@ func TestExplain(t *testing.T) {
 	}{
 		{"untouched", `{size: small}`, "", 0, `configmap/untouched (create, dry run)
   No plugin acted.
-  Admitted. No initializer would run.
+  Admitted. No initializer would run, and no check.
 `},
 		{"edited", `{size: small, old: "1"}`, "", 0, `configmap/edited (create, dry run)
   1. First (mutating)
@@ -104,14 +104,14 @@ func TestExplain(t *testing.T) {
      - data.size: "small"
      + data.size: "large"
      warned: old is [2J deprecated
-  Admitted. No initializer would run.
+  Admitted. No initializer would run, and no check.
 `},
 		{"hooked", `{size: small}`, "", 0, `configmap/hooked (create, dry run)
   1. MutatingAdmissionWebhook (mutating)
      + data.hook: "yes"
   2. First (mutating again)
      + data.seen: "yes"
-  Admitted. No initializer would run.
+  Admitted. No initializer would run, and no check.
 `},
 		{"handed-over", `{size: small}`, "", 0, `configmap/handed-over (create, dry run)
   1. First (mutating)
@@ -122,7 +122,7 @@ func TestExplain(t *testing.T) {
      - data.size: (withheld)
      + data.size: "medium"
      changed 1 field(s), withheld because the dry run does not return them
-  Admitted. No initializer would run.
+  Admitted. No initializer would run, and no check.
 `},
 		{"refused", `{size: small}`, "", 2, `configmap/refused (create, dry run)
   1. First (mutating)

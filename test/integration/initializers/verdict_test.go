@@ -114,7 +114,9 @@ func TestRuleForCreatesBindsTheFinishedObject(t *testing.T) {
 
 	create = s.hold("large")
 	s.finish(s.ivy, "large", setSpec("size", int64(99))).want(422, "starts at 10")
-	create.want(422, "starts at 10").because(initialization.CauseDenied)
+	s.waitsFor("large", stepA)
+	s.finish(s.ivy, "large").want(http.StatusOK)
+	create.want(http.StatusCreated)
 }
 
 func TestRoomForTheStateIsKept(t *testing.T) {
