@@ -15,6 +15,9 @@ git archive "$release" examples test/e2e/webhook | tar -x -C "$work"
 # This is the one file that is left out. It is a test, which spells out the defaults of the internal sample API.
 cp examples/pin-digests/main_test.go "$work/examples/pin-digests/"
 
+# Today's test of the quick start goes on with files that the release may lack.
+tar -c examples/quickstart | tar -x --skip-old-files -C "$work"
+
 cd "$work"
 run() { go test -vet=off -tags e2e -count=1 "$@"; }
 run ./examples/...
