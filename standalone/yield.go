@@ -6,9 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -48,15 +46,7 @@ func (o *Options) yieldedGroups(ctx context.Context, crds []*apiextensionsv1.Cus
 
 // storedCRDNames asks etcd itself, since the answer decides which stores are made.
 func storedCRDNames(ctx context.Context, config storagebackend.Config) (sets.Set[string], error) {
-	etcd := clientv3.Config{Endpoints: config.Transport.ServerList, Logger: zap.NewNop()}
-	files := transport.TLSInfo{CertFile: config.Transport.CertFile, KeyFile: config.Transport.KeyFile, TrustedCAFile: config.Transport.TrustedCAFile}
-	if !files.Empty() || files.TrustedCAFile != "" {
-		var err error
-		if etcd.TLS, err = files.ClientConfig(); err != nil {
-			return nil, err
-		}
-	}
-	client, err := clientv3.New(etcd)
+	client, err := dialEtcd(config.Transport)
 	if err != nil {
 		return nil, err
 	}
