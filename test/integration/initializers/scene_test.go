@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/testkit"
@@ -213,14 +214,19 @@ func (s *scene) waitsFor(name string, want ...string) {
 }
 
 // finish has c take the head's step, with the edits.
-func (s *scene) finish(c client, name string, edits ...func(*unstructured.Unstructured)) response {
+// Like any initializer it reads again after a conflict, since a server rewrites pending objects when their storage opens.
+func (s *scene) finish(c client, name string, edits ...func(*unstructured.Unstructured)) (r response) {
 	s.t.Helper()
-	obj := s.read(name)
-	for _, edit := range edits {
-		edit(obj)
-	}
-	testkit.Must(s.t, initialization.Complete(obj, obj.GetLabels()[initialization.Label]))
-	return c.put(s.path(name), obj)
+	testkit.Until(s.t, name+" is not written meanwhile", func() bool {
+		obj := s.read(name)
+		for _, edit := range edits {
+			edit(obj)
+		}
+		testkit.Must(s.t, initialization.Complete(obj, obj.GetLabels()[initialization.Label]))
+		r = c.put(s.path(name), obj)
+		return !strings.Contains(string(r.body), registry.OptimisticLockErrorMsg)
+	})
+	return r
 }
 
 // answer has c write the annotation. In it, TOKEN stands for the current token.

@@ -26,7 +26,12 @@
   - {spec: {volumes: [{name: a, emptyDir: {}}]}}
 
 - resource: initializerconfigurations.vestibule.dev
-  object: {initializers: [{name: a.example.com, rules: [{apiGroups: [sample.vestibule.dev], apiVersions: [v1], resources: [workloads]}]}]}
+  object:
+    initializers:
+    - name: a.example.com
+      rules: [{apiGroups: [sample.vestibule.dev], apiVersions: [v1], resources: [workloads]}]
+      objectSelector: {matchLabels: {matches: nothing}}
+      webhook: {url: "https://127.0.0.1/"} # Without one, we warn that nobody watches for the step.
   ignore: [status]
   create:
   - {initializers: {name: short}}
