@@ -40,7 +40,7 @@ func TestChecks(t *testing.T) {
 
 // setUpChecks installs the approval gate from the manual, and further checks for labelled workloads.
 func setUpChecks(s shell) {
-	manual, err := os.ReadFile("../../../docs/reference/kubectl.md")
+	manual, err := os.ReadFile("../../../docs/initializers/checks.md")
 	cluster.Check(s.t, err)
 	s.apply(string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(manual)[1]) + `
 ---
