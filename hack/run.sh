@@ -7,16 +7,19 @@ dir=$1
 shift
 mkdir -p -m 700 "$dir"
 dir=$(cd "$dir" && pwd)
+bin=$(cd "$(dirname "$0")/../bin" && pwd)
 
 suggest() {
   cat <<TEXT
 
 The server is ready, and logs to $dir/server.log. Ctrl-C stops it.
-In another terminal, in this directory:
+In another terminal, in this directory, run these lines one at a time:
 
   export KUBECONFIG=$(printf %q "$dir/admin.kubeconfig")
+  export PATH=$(printf %q "$bin"):\$PATH
 
-  # Make new workloads wait for an initializer, and create one. The create waits, for 30 s at most.
+  # Make new workloads wait for an initializer, and create one. The create waits, for 5 minutes at most.
+  # The warning that nobody watches is right: you will be the initializer.
   kubectl apply -f examples/quickstart/configuration.yaml
   kubectl apply -f examples/quickstart/workload.yaml &
 
@@ -25,13 +28,14 @@ In another terminal, in this directory:
   kubectl get workloads -l vestibule.dev/pending
 
   # Be the initializer. The create returns.
-  bin/kubectl-vestibule approve workload/web
+  kubectl vestibule approve workload/web
   kubectl get workloads
 
   # Make every change wait for a second person, make one, and be that person. The scale returns.
+  # It waits only 30 s. If you take longer, finish with: kubectl vestibule resend workload/web
   kubectl apply -f examples/quickstart/check.yaml
   kubectl scale workload/web --replicas=3 &
-  bin/kubectl-vestibule approve workload/web --as=bob --as-group=sre
+  kubectl vestibule approve workload/web --as=bob --as-group=sre
 
 TEXT
 }
@@ -49,4 +53,4 @@ follow() {
   done
 }
 
-"$(dirname "$0")/../bin/sample-apiserver" --standalone --data-dir "$dir" "$@" 2>&1 | follow
+"$bin/sample-apiserver" --standalone --data-dir "$dir" "$@" 2>&1 | follow
