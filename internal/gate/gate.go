@@ -29,6 +29,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/reaper"
 	"github.com/vestibule/vestibule/internal/gate/record"
 	"github.com/vestibule/vestibule/internal/gate/review"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/gate/storage"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
@@ -110,7 +111,11 @@ func (g *Gate) Install() error {
 		return err
 	}
 	g.settings.Guard.Pusher = g.pusher
-	g.tracker.Observed, g.tracker.Decided = g.pusher.Observe, g.reporter.Decided
+	g.tracker.Observed = g.pusher.Observe
+	g.tracker.Decided = func(ctx context.Context, b *tracker.Backend, obj metav1.Object, before rules.Object, d rules.Decision) {
+		g.pusher.Stored(obj)
+		g.reporter.Decided(ctx, b, obj, before, d)
+	}
 	record.Register()
 	var ownToken string
 	if cluster := g.chain.Cluster; cluster != nil {

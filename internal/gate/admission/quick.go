@@ -61,14 +61,12 @@ func (q *quickCreate) run(ctx context.Context) error {
 	stored := rules.Object{Marks: first.Marks, State: first.State, Namespace: q.attributes.GetNamespace()}
 	run := q.Pusher.QuickInitializers(ctx, q.attributes.GetResource(), first.State, q.review)
 	if run.Rejection != nil {
-		q.Pusher.Abandon(run.Kept)
 		return q.reject(ctx, stored, run)
 	}
 
 	answer := &inflight.Request{Role: rules.CompiledIn, OptedIn: true}
 	edited, err := q.answer(ctx, answer, run)
 	if w := answer.LastWrite(); w != nil && w.Denial != nil {
-		q.Pusher.Abandon(run.Kept)
 		return q.fail(ctx, stored, stored, w.Denial)
 	} else if inflight.Is[rules.Fail](w) { // A quick check has rejected it.
 		return q.failed(ctx, stored, w.Decision)
@@ -81,7 +79,6 @@ func (q *quickCreate) run(ctx context.Context) error {
 	}
 	switch {
 	case err != nil: // The steps take their ordinary turns, in which each is told what is wrong with its edit.
-		q.Pusher.Abandon(run.Kept)
 		return nil
 	case edited != nil:
 		valueOf(q.object).Set(valueOf(edited))
@@ -153,7 +150,7 @@ func (q *quickCreate) lease(uid types.UID) error {
 	if uid == "" || !o.Pending() || next.State.Token != string(uid) {
 		return nil
 	}
-	claimed, err := rules.Decide(o, rules.Claim{Turn: o.Turns()[0], Replica: q.Pusher.Lease().Replica}, q.Clock.Now())
+	claimed, err := rules.Decide(o, rules.Claim{Turn: o.Turns()[0], Replica: q.Pusher.Replica}, q.Clock.Now())
 	if hold, unmoved := q.write.Decision.(rules.Hold); err == nil && unmoved {
 		hold.Next = claimed.After()
 		q.write.Decision = hold

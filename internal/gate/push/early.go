@@ -6,6 +6,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
@@ -25,6 +26,8 @@ type early struct {
 	response *admissionv1.AdmissionResponse
 	err      error
 	cancel   context.CancelFunc
+	// stored is set, under the pusher's lock, once its turn is.
+	stored bool
 }
 
 // begin returns nil if the step has as many calls as it may.
@@ -61,12 +64,42 @@ func (e *early) within(ctx context.Context) bool {
 	}
 }
 
-// keep leaves a call for the turn with the uid. If that is never stored, the call is ended.
+// keep leaves a call for the turn with the uid. If that does not take it over in time, the call is ended.
 func (p *Pusher) keep(uid types.UID, call *early) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.early[uid] = call
-	p.reviews.Tracker.Clock.AfterFunc(rules.LeaseTime, func() { p.Abandon(uid) })
+	p.reviews.Tracker.Clock.AfterFunc(rules.LeaseTime, func() { p.abandon(uid) })
+}
+
+// endWith ends the call that is left for a turn when a request's context ends, unless the request has stored that turn.
+func (p *Pusher) endWith(request context.Context, uid types.UID) {
+	context.AfterFunc(request, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if call := p.early[uid]; call != nil && !call.stored {
+			call.cancel()
+			delete(p.early, uid)
+		}
+	})
+}
+
+// Stored hears of each object that a request has written with its marks, before that request ends.
+func (p *Pusher) Stored(obj metav1.Object) {
+	p.mu.Lock()
+	idle := len(p.early) == 0
+	p.mu.Unlock()
+	if idle {
+		return
+	}
+	turns := rules.Read(obj).Turns()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, turn := range turns {
+		if call := p.early[turn.UID]; call != nil {
+			call.stored = true
+		}
+	}
 }
 
 // adopt returns the call that was left for a turn, or nil.
@@ -78,16 +111,11 @@ func (p *Pusher) adopt(uid types.UID) *early {
 	return call
 }
 
-// Abandon ends the call that was left for a turn, if there is one.
-func (p *Pusher) Abandon(uid types.UID) {
+// abandon ends the call that was left for a turn, if there is one.
+func (p *Pusher) abandon(uid types.UID) {
 	if call := p.adopt(uid); call != nil {
 		call.cancel()
 	}
-}
-
-// Lease returns one that begins now, for this replica.
-func (p *Pusher) Lease() *initialization.Lease {
-	return rules.NewLease(p.replica, p.reviews.Tracker.Clock.Now())
 }
 
 // quickly returns a context that ends when the request has used up its time for quick steps.

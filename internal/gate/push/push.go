@@ -34,6 +34,9 @@ import (
 // maxCalls is how many calls one replica makes at once for one step.
 const maxCalls = 256
 
+// releaseTime is how long a server that stops may take to give up its leases.
+const releaseTime = 2 * time.Second
+
 // A Func answers one review. An error is shown as the step's message, and the call is made again.
 type Func func(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error)
 
@@ -47,21 +50,34 @@ type CompiledIn struct {
 
 // A Pusher belongs to one replica.
 type Pusher struct {
+	// Replica is its name in a lease.
+	Replica string
+
 	reviews       *review.Service
 	configuration *configuration.Store
 	compiledIn    []CompiledIn
 	clients       webhook.ClientManager
-	replica       string
 
 	// ctx ends when the server stops. started is closed when it can serve the pusher's requests.
 	ctx     context.Context //nolint:containedctx // calls begin in a watch that is older than Run
 	stop    context.CancelFunc
 	started chan struct{}
+	// stopping is the Done of Run's context.
+	stopping <-chan struct{}
+	released chan struct{}
 
 	mu    sync.Mutex
-	calls map[tracker.Ref]map[types.UID]context.CancelFunc
+	calls map[tracker.Ref]map[types.UID]*caller
 	slots map[step]*semaphore.Weighted
 	early map[types.UID]*early
+}
+
+// A caller is the goroutine that sees to one turn.
+type caller struct {
+	turn   rules.Turn
+	cancel context.CancelFunc
+	// free tells it that the turn has been seen without a lease.
+	free chan struct{}
 }
 
 type step struct {
@@ -71,8 +87,8 @@ type step struct {
 // New returns a pusher that makes no call before [Pusher.Run].
 func New(reviews *review.Service, store *configuration.Store, compiledIn []CompiledIn) (*Pusher, error) {
 	p := &Pusher{
-		reviews: reviews, configuration: store, compiledIn: compiledIn, replica: rand.Text()[:12], started: make(chan struct{}),
-		calls: map[tracker.Ref]map[types.UID]context.CancelFunc{}, slots: map[step]*semaphore.Weighted{}, early: map[types.UID]*early{},
+		reviews: reviews, configuration: store, compiledIn: compiledIn, Replica: rand.Text()[:12], started: make(chan struct{}), released: make(chan struct{}),
+		calls: map[tracker.Ref]map[types.UID]*caller{}, slots: map[step]*semaphore.Weighted{}, early: map[types.UID]*early{},
 	}
 	var err error
 	if p.clients, err = newClients(); err != nil {
@@ -82,10 +98,45 @@ func New(reviews *review.Service, store *configuration.Store, compiledIn []Compi
 	return p, nil
 }
 
-// Run lets calls be made until ctx ends.
+// Run lets calls be made until ctx ends. It then gives up its leases, so that another replica takes over at once.
 func (p *Pusher) Run(ctx context.Context) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopping = ctx.Done()
 	close(p.started)
-	context.AfterFunc(ctx, p.stop)
+	context.AfterFunc(ctx, p.release)
+}
+
+func (p *Pusher) release() {
+	defer close(p.released)
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTime)
+	defer cancel()
+	var writes sync.WaitGroup
+	p.mu.Lock()
+	p.stop()
+	for ref, callers := range p.calls {
+		for _, c := range callers {
+			writes.Go(func() {
+				if b := p.reviews.Tracker.Backend(ref.Resource); b != nil {
+					_, _, _ = p.reviews.Tracker.Decide(ctx, b, ref, rules.Claim{Turn: c.turn, Replica: p.Replica, Ends: true}) // If this fails, the lease runs out.
+				}
+			})
+		}
+	}
+	p.mu.Unlock()
+	writes.Wait()
+}
+
+// AwaitRelease keeps storage open until the leases are given up. It returns at once unless the server is stopping.
+func (p *Pusher) AwaitRelease() {
+	p.mu.Lock()
+	stopping := p.stopping
+	p.mu.Unlock()
+	select {
+	case <-stopping:
+		<-p.released
+	default:
+	}
 }
 
 // Observe starts the calls that an object's turns need, and ends any others that are being made for it. It does not block.
@@ -93,21 +144,25 @@ func (p *Pusher) Observe(ref tracker.Ref, turns []rules.Turn) {
 	turns = slices.DeleteFunc(turns, func(turn rules.Turn) bool { return !turn.Pushed() })
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for uid, cancel := range p.calls[ref] {
+	for uid, c := range p.calls[ref] {
 		if !slices.ContainsFunc(turns, func(turn rules.Turn) bool { return turn.UID == uid }) {
-			cancel()
+			c.cancel()
 		}
 	}
 	for _, turn := range turns {
-		if p.calls[ref][turn.UID] != nil {
+		if c := p.calls[ref][turn.UID]; c != nil {
+			if turn.Caller == nil && len(c.free) == 0 {
+				c.free <- struct{}{}
+			}
 			continue
 		}
 		if p.calls[ref] == nil {
-			p.calls[ref] = map[types.UID]context.CancelFunc{}
+			p.calls[ref] = map[types.UID]*caller{}
 		}
 		ctx, cancel := context.WithDeadline(p.ctx, turn.Deadline)
-		p.calls[ref][turn.UID] = cancel
-		go p.persist(ctx, ref, turn, p.slotsOf(turn.Step))
+		c := &caller{turn, cancel, make(chan struct{}, 1)}
+		p.calls[ref][turn.UID] = c
+		go p.persist(ctx, ref, c, p.slotsOf(turn.Step))
 	}
 }
 
@@ -121,11 +176,12 @@ func (p *Pusher) slotsOf(s initialization.Step) *semaphore.Weighted {
 }
 
 // persist calls until the turn is over.
-func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, turn rules.Turn, slots *semaphore.Weighted) {
+func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, c *caller, slots *semaphore.Weighted) {
+	turn := c.turn
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.calls[ref][turn.UID]()
+		c.cancel()
 		if delete(p.calls[ref], turn.UID); len(p.calls[ref]) == 0 {
 			delete(p.calls, ref)
 		}
@@ -138,16 +194,17 @@ func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, turn rules.Turn, 
 	for slots.Acquire(ctx, 1) == nil {
 		taken, err := p.try(ctx, ref, turn)
 		slots.Release(1)
-		pause := taken.Sub(p.reviews.Tracker.Clock.Now())
+		pause, free := taken.Sub(p.reviews.Tracker.Clock.Now()), c.free
 		switch {
 		case errors.Is(err, rules.ErrStale) || err == nil && taken.IsZero():
 			return
 		case err != nil && ctx.Err() == nil:
 			klog.FromContext(ctx).V(2).Info("A step has no answer yet", "step", turn.Name, "resource", ref.Resource, "key", plaintext.Line(ref.Key), "reason", plaintext.Line(err.Error()))
-			pause = backoff()
+			pause, free = backoff(), nil
 		}
 		select {
 		case <-ctx.Done():
+		case <-free:
 		case <-p.reviews.Tracker.Clock.After(pause):
 		}
 	}
@@ -174,7 +231,7 @@ func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (tak
 	if turn, err = subject.Stored.Turn(turn.Name); err != nil {
 		return taken, rules.ErrStale
 	}
-	if turn.Caller.Replica != p.replica {
+	if turn.Caller.Replica != p.Replica {
 		return turn.Caller.Until, nil
 	}
 
@@ -216,7 +273,7 @@ func (p *Pusher) call(ctx context.Context, subject *review.Subject, turn rules.T
 	defer cancel()
 	a.Later = later.Passed
 	if err = p.reviews.Answer(storing, subject, turn, a); err != nil {
-		p.Abandon(later.Kept)
+		p.abandon(later.Kept)
 	}
 	if err != nil && len(a.Later) > 0 { // Alone, so that the object stops at the step that is to blame.
 		a.Later = nil
@@ -247,7 +304,7 @@ func (p *Pusher) claim(ctx context.Context, ref tracker.Ref, turn rules.Turn, tr
 	if b == nil {
 		return nil, fmt.Errorf("the storage of %s is closed", ref.Resource)
 	}
-	_, object, err := p.reviews.Tracker.Decide(ctx, b, ref, rules.Claim{Turn: turn, Replica: p.replica, Trouble: trouble})
+	_, object, err := p.reviews.Tracker.Decide(ctx, b, ref, rules.Claim{Turn: turn, Replica: p.Replica, Trouble: trouble})
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (p *Pusher) QuickChecks(ctx context.Context, resource schema.GroupVersionRe
 	if !slices.ContainsFunc(needed, func(c initialization.Check) bool { return c.Quick }) {
 		return
 	}
-	ctx, cancel := quickly(ctx)
+	brief, cancel := quickly(ctx)
 	defer cancel()
 	calls := make([]*early, len(needed))
 	for i, c := range needed {
@@ -48,9 +48,10 @@ func (p *Pusher) QuickChecks(ctx context.Context, resource schema.GroupVersionRe
 		case call == nil:
 		case rejected:
 			call.cancel()
-		case !call.within(ctx):
+		case !call.within(brief):
 			p.keep(rules.CheckUID(nonce, i), call)
-			needed[i].Caller = p.Lease()
+			p.endWith(ctx, rules.CheckUID(nonce, i))
+			needed[i].Caller = rules.NewLease(p.Replica, p.reviews.Tracker.Clock.Now())
 		case call.err == nil && len(call.response.Patch) == 0:
 			rejected = !call.response.Allowed
 			rules.AnswerQuickly(&needed[i], call.response.Allowed, review.ResultOf(call.response).Message, p.reviews.Tracker.Clock.Now())
@@ -79,9 +80,13 @@ func (p *Pusher) QuickInitializers(ctx context.Context, resource schema.GroupVer
 	if err != nil {
 		return Run{}
 	}
-	ctx, cancel := quickly(ctx)
+	brief, cancel := quickly(ctx)
 	defer cancel()
-	return p.inOrder(ctx, s, 0, *request, func(step initialization.Step) bool { return step.Quick })
+	run := p.inOrder(brief, s, 0, *request, func(step initialization.Step) bool { return step.Quick })
+	if run.Kept != "" {
+		p.endWith(ctx, run.Kept)
+	}
+	return run
 }
 
 // following calls the webhooks that come after the head, which has passed the request, so that they can share its write.

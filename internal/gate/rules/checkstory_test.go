@@ -99,12 +99,14 @@ func (s *story) playCheck(writer Writer, words []string) (string, bool) {
 			v.Message = "because"
 		}
 		return s.apply(v), true
-	case "claims":
+	case "claims", "releases":
 		turn, _ := s.read().Turn(stepName(words[2]))
-		if got := s.apply(Claim{Turn: turn, Replica: words[0]}); strings.Contains(got, ": ") {
+		if got := s.apply(Claim{Turn: turn, Replica: words[0], Ends: words[1] == "releases"}); strings.Contains(got, ": ") {
 			return got, true
 		}
-		turn, _ = s.read().Turn(turn.Name)
+		if turn, _ = s.read().Turn(turn.Name); turn.Caller == nil {
+			return "nobody", true
+		}
 		return turn.Caller.Replica, true
 	}
 	return "", false

@@ -186,6 +186,8 @@ type Claim struct {
 	Replica string
 	// Trouble, if set, says why the last call gave no answer.
 	Trouble string
+	// Ends gives up the replica's lease.
+	Ends bool
 }
 
 func (c Claim) decide(o Object, now time.Time) (Decision, error) {
@@ -193,6 +195,8 @@ func (c Claim) decide(o Object, now time.Time) (Decision, error) {
 		held := step.Caller != nil && now.Before(step.Caller.Until)
 		switch {
 		case held && step.Caller.Replica != c.Replica:
+		case c.Ends:
+			step.Caller = nil
 		case c.Trouble != "":
 			*message = plaintext.Cut(c.Trouble, initialization.MaxMessageBytes)
 		case !held || step.Caller.Until.Sub(now) <= LeaseTime/2:

@@ -58,6 +58,7 @@ func (g *Getter) GetRESTOptions(resource schema.GroupResource, example runtime.O
 		backend := &tracker.Backend{Resource: resource, Storage: raw, Detour: detour, Codec: config.Codec, Plain: plain, Prefix: prefix, Key: key, New: newObject, NewList: newList}
 		untrack := g.Tracker.Add(backend)
 		return &filtered{Interface: shallow{raw}, gate: g, backend: backend, written: g.Written[resource]}, func() {
+			g.Pusher.AwaitRelease()
 			untrack()
 			destroy()
 		}, nil

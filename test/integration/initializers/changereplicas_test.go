@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -55,6 +56,16 @@ func TestChangeCrossesReplicasAndOutlivesThem(t *testing.T) {
 	testkit.Equal(t, "the approvers", []string{"bob", "carol"}, three.record("one", approval).By)
 }
 
+// withinALease receives what would come in any case once a lease, which has just begun, runs out.
+func withinALease[T any](t *testing.T, from <-chan T) T {
+	t.Helper()
+	began, value := time.Now(), testkit.Receive(t, from)
+	if waited := time.Since(began); waited > rules.LeaseTime*2/3 {
+		t.Errorf("it took %v, and so has waited for the lease to run out", waited)
+	}
+	return value
+}
+
 func TestOneReplicaCallsAWebhookAndAnotherTakesOver(t *testing.T) {
 	t.Parallel()
 	calls, answers := make(chan types.UID, 100), make(chan struct{})
@@ -73,7 +84,7 @@ func TestOneReplicaCallsAWebhookAndAnotherTakesOver(t *testing.T) {
 
 	two := one.on(vestibuletest.Start(t, config))
 	testkit.Must(t, one.server.Stop())
-	testkit.Equal(t, "the uid of the second call", uid, testkit.Receive(t, calls))
+	testkit.Equal(t, "the uid of the second call", uid, withinALease(t, calls))
 	answers <- struct{}{}
 	two.alice.merge(two.path("one"), replicas(2)).want(http.StatusOK)
 

@@ -245,6 +245,31 @@ func TestQuickCheckThatOverrunsIsCalledOnce(t *testing.T) {
 	})
 }
 
+func TestQuickCallEndsWithItsFailedWrite(t *testing.T) {
+	for _, list := range []string{"initializers", "checks"} {
+		t.Run(list, func(t *testing.T) {
+			called, ended := make(chan struct{}, 1000), make(chan struct{}, 1000)
+			stalls := stepA + quick + serveWebhook(t, admitWith(func(ctx context.Context, _ *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+				called <- struct{}{}
+				<-ctx.Done()
+				ended <- struct{}{}
+				return admissionv1.AdmissionResponse{}
+			}))
+			c := newChecked(t, workloads)
+			if list == "checks" {
+				c.check(stalls)
+			} else {
+				c.configure(c.namespace, stalls)
+			}
+			testkit.Until(t, "a call has arrived before its write failed", func() bool {
+				c.alice.post(c.path(), c.manifest("one")).want(http.StatusConflict)
+				return len(called) > 0
+			})
+			withinALease(t, ended)
+		})
+	}
+}
+
 func TestQuickCheckBesideAPerson(t *testing.T) {
 	h := newHooked(t)
 	c := newChecked(t, workloads, h.step(stepA, false)+quick, bySRE+quick)
