@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/webhook"
@@ -23,6 +24,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/internal/server/fairness"
+	"github.com/vestibule/vestibule/internal/server/stack"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
@@ -54,6 +56,7 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, users *authn.Use
 		return nil, err
 	}
 	applyAuthorization(&c.Config, roles)
+	reserveStacks(&c.Config)
 	apis := append(builtinAPIs(roles, known, tokens, yielded), o.APIs...)
 	applyOpenAPI(&c.Config, apis)
 
@@ -98,6 +101,15 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, users *authn.Use
 		return nil, err
 	}
 	return generic, nil
+}
+
+// reserveStacks uses the authenticator, since nothing of ours runs sooner in the goroutine that serves a request.
+func reserveStacks(c *server.Config) {
+	next := c.Authentication.Authenticator
+	c.Authentication.Authenticator = authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		stack.Reserve()
+		return next.AuthenticateRequest(req)
+	})
 }
 
 func applyAuthorization(c *server.Config, roles *rbac.Authorizer) {

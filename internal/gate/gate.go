@@ -132,7 +132,7 @@ func (g *Gate) Install() error {
 		g.caller.Attach(api, config)
 		config.AuditBackend = hold.Unaudited(config.AuditBackend)
 		return &hold.Filter{
-			Entrance: g.entrance, Chain: buildChain(storage.WithRequests(hold.Uncounted(reviews.Wrap(api))), config), API: api,
+			Entrance: g.entrance, Chain: buildChain(storage.WithRequests(hold.Uncounted(reviews.Wrap(api))), config),
 			Wait: g.settings.Wait, HostTimeout: g.settings.HostTimeout, Release: g.release, Access: g.settings.Guard.Access, OwnToken: ownToken,
 		}
 	}

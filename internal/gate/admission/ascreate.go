@@ -63,7 +63,7 @@ func editAsCreate(ctx context.Context, w *inflight.Write, a admission.Attributes
 		return object
 	}
 	candidate := asCreated(edited)
-	if _, custom := object.(runtime.Unstructured); !custom {
+	if _, custom := object.(runtime.Unstructured); !custom && !sameButMetadata(candidate, edited) {
 		created := candidate
 		derive(valueOf(edited), valueOf(old), valueOf(created), valueOf(asCreated(old)))
 		// Its spec is not prepared twice, since that may append to it each time.
@@ -97,6 +97,11 @@ func derive(edited, old, editedCreated, oldCreated reflect.Value) {
 	case same(edited, old) && same(old, oldCreated):
 		edited.Set(editedCreated)
 	}
+}
+
+func sameButMetadata(a, b runtime.Object) bool {
+	status := func(object runtime.Object) reflect.Value { return valueOf(object).FieldByName("Status") }
+	return guarded.SameContent(a, b) && (!status(a).IsValid() || reflect.DeepEqual(status(a).Interface(), status(b).Interface()))
 }
 
 func setAllButMetadata(object, from runtime.Object) {

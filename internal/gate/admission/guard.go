@@ -40,7 +40,7 @@ type Configuration interface {
 type Holder interface {
 	Enter(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error
 	JoinNamesake(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error
-	Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object) error
+	Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object, state *initialization.State) error
 }
 
 // Guard learns the plugins as their last decorator, and then stands in for their chain.
@@ -104,6 +104,9 @@ func (*Guard) Handles(admission.Operation) bool { return true }
 func (g *Guard) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	r, obj, old := inflight.From(ctx), metaOf(a.GetObject()), metaOf(a.GetOldObject())
 	r.SetObjects(o)
+	if unhide := r.Attempt().Unhide; unhide != nil {
+		unhide()
+	}
 	creates := a.GetOperation() == admission.Create && a.GetSubresource() == ""
 	if obj == nil || !creates && (a.GetOperation() != admission.Update || old == nil) {
 		return g.mutate(ctx, a, o)

@@ -26,7 +26,7 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 	}
 	if stored.Pending() {
 		if !update.Subresource {
-			if err := g.Holder.Join(ctx, a, o, a.GetOldObject()); err != nil {
+			if err := g.Holder.Join(ctx, a, o, a.GetOldObject(), stored.State); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/util/responsewriter"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
@@ -46,7 +46,6 @@ func (f *Filter) endWait(ctx context.Context, w *tracker.Waiter, counts bool) tr
 // answer sends the reply to a held create, and records it as the request's handler would have.
 func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Hold, outcome *tracker.Outcome, began time.Time, mayRetry bool) {
 	dropContentHeaders(w.Header())
-	get := asGet(req, h, outcome.About.Name)
 	var r result
 	switch {
 	case outcome.Revealed != nil:
@@ -59,7 +58,7 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Ho
 		if h.Joined {
 			f.Tracker.ExpectRetry(h.Waiter.Ref, "")
 		}
-		r.object = f.readBack(get, outcome)
+		r.object = readBack(h, outcome)
 	case outcome.Failed != nil:
 		r.err = outcome.About.Failed(outcome.Failed)
 	case outcome.Deleted:
@@ -74,7 +73,7 @@ func (f *Filter) answer(w http.ResponseWriter, req *http.Request, h *inflight.Ho
 		}
 	}
 	sent := &asCreated{ResponseWriter: w}
-	handlers.GetResource(r, h.Scope).ServeHTTP(sent, get)
+	handlers.GetResource(r, h.Scope).ServeHTTP(sent, asGet(req, h, outcome.About.Name))
 	recordReply(req, h, sent.code, began)
 }
 
@@ -102,18 +101,17 @@ func addWarning(header http.Header, text string) {
 }
 
 // readBack passes the revealed object through its store, whose Decorator may have a last word.
-func (f *Filter) readBack(get *http.Request, outcome *tracker.Outcome) runtime.Object {
-	t := &inflight.Request{Answer: outcome}
-	info, _ := request.RequestInfoFrom(get.Context())
-	creator, _ := request.UserFrom(get.Context())
-	// A context of its own keeps this read out of the audit event.
-	read := get.WithContext(inflight.With(request.WithUser(request.WithRequestInfo(context.Background(), info), creator), t))
-	read.Header = http.Header{"Accept": {"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}} // The least to encode.
-	serveUnless(f.API, responsewriter.NewInMemoryResponseWriter(), read, func(int) bool { return true })
-	if t.Read == nil { // The resource has no GET.
+func readBack(h *inflight.Hold, outcome *tracker.Outcome) runtime.Object {
+	r := &inflight.Request{Answer: outcome}
+	if store, ok := h.Scope.TableConvertor.(rest.Getter); ok {
+		// A context of its own keeps this read out of the audit event.
+		ctx := request.WithNamespace(request.WithUser(context.Background(), h.Creator), outcome.About.Namespace)
+		_, _ = store.Get(inflight.With(ctx, r), outcome.About.Name, &metav1.GetOptions{}) // Only what storage gave it counts.
+	}
+	if r.Read == nil {
 		return outcome.Object()
 	}
-	return t.Read
+	return r.Read
 }
 
 // asGet returns a GET of the object that the request creates.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/record"
 	"github.com/vestibule/vestibule/internal/gate/reply"
@@ -48,19 +49,23 @@ func (e *Entrance) JoinNamesake(ctx context.Context, a admission.Attributes, o a
 	if key, err := backend.Key(a.GetObject()); err != nil || backend.Storage.Get(ctx, key, storage.GetOptions{ResourceVersion: "0"}, existing) != nil {
 		return nil
 	}
-	return e.Join(ctx, a, o, existing)
+	obj, err := meta.Accessor(existing)
+	if err != nil {
+		return err
+	}
+	return e.Join(ctx, a, o, existing, rules.Read(obj).State)
 }
 
 // Join has a request wait for the object that the very same request created earlier. It then returns an error, which
 // ends the handler's work. It returns nil for any other request, and while this replica still holds the first.
-func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object) error {
+func (e *Entrance) Join(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, existing runtime.Object, state *initialization.State) error {
 	t := inflight.From(ctx)
 	backend, digest := e.Tracker.Backend(a.GetResource().GroupResource()), t.Digest(a.GetUserInfo())
 	obj, err := meta.Accessor(existing)
 	if err != nil || backend == nil || digest == "" || t.OptedIn || a.IsDryRun() {
 		return err
 	}
-	ref, state := tracker.Ref{Resource: backend.Resource, UID: obj.GetUID()}, rules.Read(obj).State
+	ref := tracker.Ref{Resource: backend.Resource, UID: obj.GetUID()}
 	if (state == nil || state.Request != digest) && !e.Tracker.Retries(ref, digest) {
 		return nil
 	}

@@ -28,8 +28,8 @@ import (
 // Filter gives each request its [inflight.Request], and holds the writes that admission and storage registered.
 type Filter struct {
 	*Entrance
-	// Chain is the server's whole handler chain, and API the handler inside it.
-	Chain, API http.Handler
+	// Chain is the server's whole handler chain.
+	Chain http.Handler
 	// Wait is the longest hold of a request without a timeout. HostTimeout is when a host cuts a request that it proxies.
 	Wait, HostTimeout time.Duration
 	// Release is closed when the server is about to stop.

@@ -15,6 +15,8 @@ type Attempt struct {
 	Since string
 	// Stage returns an error if the object is to be staged or refused. It is for a store that must know before it ends its work.
 	Stage func(runtime.Object) error
+	// Unhide, if set, gives the stored object back the managed fields that storage has kept from the field manager.
+	Unhide func()
 	// Quota is the call that admission has put off because of MayStage.
 	Quota func(dryRun bool) error
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
+	"github.com/vestibule/vestibule/internal/server/stack"
 )
 
 // QuickTime is how long a write waits for quick steps before it is stored, and how long a finished webhook waits for later ones to share its write.
@@ -44,6 +45,7 @@ func (p *Pusher) begin(s initialization.Step, answer Func, request *admissionv1.
 		defer close(call.done)
 		defer slots.Release(1)
 		defer cancel()
+		stack.Reserve()
 		call.response, call.err = answer(ctx, request)
 	}()
 	return call

@@ -173,7 +173,7 @@ func (f *filtered) isObserver(ctx context.Context) bool {
 // copyRevealed gives a held create the object as it was revealed, whatever has happened to it since.
 func (f *filtered) copyRevealed(answer *tracker.Outcome, into runtime.Object) error {
 	object := answer.Object()
-	if answer.Backend == f.backend {
+	if answer.Backend.Kind() == f.backend.Kind() {
 		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(object).Elem())
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
+	"github.com/vestibule/vestibule/internal/server/stack"
 )
 
 // attempt is what one try at an update turned out to be. Storage tries again if the object has changed.
@@ -38,6 +40,7 @@ type attempt struct {
 func (f *filtered) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, tryUpdate storage.UpdateFunc, cached runtime.Object,
 ) error {
+	stack.Reserve()
 	var last attempt
 	err := f.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, func(existing runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
 		last = attempt{}
@@ -84,7 +87,13 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 	if r.SetAttempt(inflight.Attempt{}); !a.creates && !stored.HasLabel {
 		a.change, stored = f.beginChange(ctx, existing, old, stored), stored.Visible()
 	}
+	unhide := func() {}
+	if info, ok := request.RequestInfoFrom(ctx); ok && stored.HasLabel && info.Verb == "update" && info.Subresource == "" {
+		unhide = hideManagedFields(old)
+		r.SetAttempt(inflight.Attempt{Unhide: unhide})
+	}
 	object, ttl, err := tryUpdate(existing, response)
+	unhide()
 	if w := r.Write(f.backend.Resource); w != nil && !a.creates && w.UID == uid && w.Stored.Marks == stored {
 		a.write = w
 	}
@@ -127,6 +136,14 @@ func (f *filtered) try(ctx context.Context, key string, a *attempt, existing run
 		}
 	}
 	return object, ttl, err
+}
+
+// hideManagedFields makes the field manager pass over a write that brings none itself. A PUT changes
+// no manager of a pending object, so its work, a quarter of the write's, would be thrown away.
+func hideManagedFields(obj metav1.Object) (unhide func()) {
+	entries := obj.GetManagedFields()
+	obj.SetManagedFields(nil)
+	return sync.OnceFunc(func() { obj.SetManagedFields(entries) })
 }
 
 // checkSubresource asks the rules about a write to a subresource of a pending object.
