@@ -58,13 +58,18 @@ func (b *bench) compareRates(ctx context.Context, work string, sides []*server, 
 			1e6*cpu[0].Seconds()/float64(counted[0]), 1e6*cpu[1].Seconds()/float64(counted[1]), sides[0].resident()/1e6, sides[1].resident()/1e6)
 		b.results = append(b.results, r)
 	}
-	if b.profiles != "" {
-		var load sync.WaitGroup
-		load.Go(func() { writeFor(0, b.clients[len(b.clients)-1], profileSeconds*time.Second) })
-		err = b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", profileSeconds), work)
-		load.Wait()
+	return made, b.profile(ctx, sides[0], work, func(end time.Time) { writeFor(0, b.clients[len(b.clients)-1], time.Until(end)) })
+}
+
+// profile saves the server's CPU profile under a load, if -profiles is set.
+func (b *bench) profile(ctx context.Context, s *server, name string, load func(end time.Time)) error {
+	if b.profiles == "" {
+		return nil
 	}
-	return made, err
+	var loading sync.WaitGroup
+	defer loading.Wait()
+	loading.Go(func() { load(time.Now().Add(profileSeconds * time.Second)) })
+	return b.saveProfile(ctx, s, fmt.Sprint("profile?seconds=", profileSeconds), name)
 }
 
 // times calls f n times, 32 at once.

@@ -42,7 +42,9 @@ func (b *bench) lists(ctx context.Context) error {
 			}
 			b.results = append(b.results, r)
 		}
-		return nil
+		return b.profile(ctx, sides[0], "list", func(end time.Time) {
+			sides[0].repeat(ctx, 1, func() bool { return time.Now().Before(end) }, func() error { return sides[0].drain(ctx, configMaps) })
+		})
 	}, vestibule("shipped", 0, nil), withoutGate)
 }
 

@@ -88,7 +88,7 @@ func (b *bench) idle(ctx context.Context) error {
 			return err
 		}
 		time.Sleep(idleTime) // The runtime returns to the system what the creates used.
-		const length = 4 * idleTime
+		const length = 2 * time.Minute // The runtime collects garbage once in that time, even if there is none.
 		r := &result{work: number(float64(n)) + " pending, idle CPU, against none", unit: "% of a core", note: fmt.Sprintf("%.0f MB more", grown/1e6)}
 		before := [2]time.Duration{sides[0].cpu(), sides[1].cpu()}
 		time.Sleep(length)
@@ -96,6 +96,6 @@ func (b *bench) idle(ctx context.Context) error {
 			r.samples[i] = series{100 * (s.cpu() - before[i]).Seconds() / length.Seconds()}
 		}
 		b.results = append(b.results, r)
-		return nil
+		return errors.Join(b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", 50), "idle"), b.saveProfile(ctx, sides[0], "heap", "idle heap"))
 	}, vestibule("shipped", 0, nil), vestibule("shipped", 0, nil))
 }
