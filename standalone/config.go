@@ -24,7 +24,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/selfcall"
 	"github.com/vestibule/vestibule/internal/server/apigroup"
 	"github.com/vestibule/vestibule/internal/server/fairness"
-	"github.com/vestibule/vestibule/internal/server/stack"
+	"github.com/vestibule/vestibule/internal/stack"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vestibule/vestibule/initialization"
+	"github.com/vestibule/vestibule/internal/stack"
 )
 
 // controller runs the initializers of one resource, from one watch.
@@ -104,6 +105,7 @@ func (t *task) spawn(ctx context.Context, work func()) {
 			t.goroutines--
 			t.forgetIfOver(ctx)
 		}()
+		stack.Reserve()
 		work()
 	})
 }

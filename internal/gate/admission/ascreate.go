@@ -52,10 +52,10 @@ func editAsCreate(ctx context.Context, w *inflight.Write, a admission.Attributes
 	if _, wrapped := store.UpdateStrategy.(interface{ ValidatesPending() }); wrapped {
 		return nil
 	}
-	edited, was := object.DeepCopyObject(), metaOf(old)
+	edited, stored, was := object.DeepCopyObject(), old.DeepCopyObject(), metaOf(old)
 	metaOf(edited).SetUID(was.GetUID())
 	metaOf(edited).SetGeneration(was.GetGeneration())
-	store.UpdateStrategy.PrepareForUpdate(ctx, edited, old.DeepCopyObject())
+	store.UpdateStrategy.PrepareForUpdate(ctx, edited, old)
 
 	asCreated := func(object runtime.Object) runtime.Object {
 		object = object.DeepCopyObject()
@@ -65,7 +65,7 @@ func editAsCreate(ctx context.Context, w *inflight.Write, a admission.Attributes
 	candidate := asCreated(edited)
 	if _, custom := object.(runtime.Unstructured); !custom && !sameButMetadata(candidate, edited) {
 		created := candidate
-		derive(valueOf(edited), valueOf(old), valueOf(created), valueOf(asCreated(old)))
+		derive(valueOf(edited), valueOf(stored), valueOf(created), valueOf(asCreated(stored)))
 		// Its spec is not prepared twice, since that may append to it each time.
 		if candidate = edited.DeepCopyObject(); valueOf(created).FieldByName("Status").IsValid() {
 			valueOf(candidate).FieldByName("Status").Set(valueOf(created).FieldByName("Status"))
@@ -74,7 +74,7 @@ func editAsCreate(ctx context.Context, w *inflight.Write, a admission.Attributes
 	if errs := rest.ValidateCreate(ctx, candidate, store.CreateStrategy); len(errs) > 0 {
 		return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), errs)
 	}
-	w.Old = old.DeepCopyObject()
+	w.Old = stored
 	setAllButMetadata(object, edited.DeepCopyObject())
 	setAllButMetadata(old, edited)
 	was.SetGeneration(metaOf(edited).GetGeneration())

@@ -75,14 +75,39 @@ func (f *Filter) waitOf(h *inflight.Hold, until time.Time) (_ time.Time, control
 func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began time.Time, replays string) (*http.Request, string) {
 	req := arrived.WithContext(audit.WithAuditContext(arrived.Context())) // The chain adopts it, and the reply is logged in it.
 	wait, clientsOwn := f.longestWait(req)
-	r := f.newRequest(req)
-	r.Replays, r.WaitEnds, r.Body = replays, began.Add(wait), sha256.New()
-	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
-	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
-	var copied io.Writer = r.Body
+	until := began.Add(wait)
 	var update *kept
 	if req.Method != http.MethodPost {
 		update = &kept{header: req.Header.Clone()}
+	}
+	h, unanswered := f.runChain(w, req, update, until, replays)
+	defer h.Release()
+	switch {
+	case h == nil:
+	case h.Staged != nil && !unanswered:
+		auditCutShort(req.Context())
+	case h.Staged != nil:
+		if f.holdUpdate(w, req, h, len(update.bytes()), until, began) {
+			return update.again(arrived), h.Staged.About.Summary.ID
+		}
+	case h.Waiter != nil:
+		if update != nil {
+			update.drop() // A create is not run again.
+		}
+		f.holdCreate(w, req, h, unanswered, until, began, clientsOwn)
+	}
+	return nil, ""
+}
+
+// runChain passes a write through the handler chain, and copies its body to update if that is set.
+// It returns the write's hold, if it has one, and whether its reply was kept back.
+func (f *Filter) runChain(w http.ResponseWriter, req *http.Request, update *kept, until time.Time, replays string) (_ *inflight.Hold, unanswered bool) {
+	r := f.newRequest(req)
+	r.Replays, r.WaitEnds, r.Body = replays, until, sha256.New()
+	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
+	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
+	var copied io.Writer = r.Body
+	if update != nil {
 		copied = io.MultiWriter(r.Body, update)
 	}
 	inner := req.WithContext(inflight.With(req.Context(), r))
@@ -92,29 +117,9 @@ func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began 
 	}{io.TeeReader(req.Body, copied), req.Body}
 	first := &firstReply{ResponseWriter: w, request: r}
 
-	var h *inflight.Hold
-	defer func() { // The chain may panic.
-		if h == nil {
-			h = r.Close()
-		}
-		h.Release()
-	}()
+	defer func() { r.Close().Release() }() // There is a hold left only if the chain has panicked.
 	f.Chain.ServeHTTP(responsewriter.WrapForHTTP1Or2(first), inner)
-	switch h = r.Close(); {
-	case h == nil:
-	case h.Staged != nil && !first.swallowed:
-		auditCutShort(req.Context())
-	case h.Staged != nil:
-		if f.holdUpdate(w, req, h, len(update.bytes()), r.WaitEnds, began) {
-			return update.again(arrived), h.Staged.About.Summary.ID
-		}
-	case h.Waiter != nil:
-		if update != nil {
-			update.drop() // A create is not run again.
-		}
-		f.holdCreate(w, req, h, first.swallowed, r.WaitEnds, began, clientsOwn)
-	}
-	return nil, ""
+	return r.Close(), first.swallowed
 }
 
 // holdCreate waits for a pending object and answers, unless the handler chain has answered already.

@@ -30,7 +30,7 @@ func Uncounted(api http.Handler) http.Handler {
 			api.ServeHTTP(w, req)
 			return
 		}
-		if code, held := serveUnless(api, w, req, t.Holds); held {
+		if code, held := serveUnlessHeld(api, w, req, t); held {
 			audit.AddAuditAnnotation(req.Context(), record.AuditHeld, "true")
 			audit.AuditContextFrom(req.Context()).LogResponseObject(&metav1.Status{Reason: notSent}, nil)
 			w.WriteHeader(code)
@@ -38,10 +38,10 @@ func Uncounted(api http.Handler) http.Handler {
 	})
 }
 
-// serveUnless serves a request, unless stop says yes to the code of its reply. It then unwinds the handler, as
+// serveUnlessHeld serves a request up to its reply. If that is to be kept back, it unwinds the handler, as
 // net/http does with ErrAbortHandler. That is the only way past the route's count, which follows the reply unconditionally.
-func serveUnless(api http.Handler, w http.ResponseWriter, req *http.Request, stop func(code int) bool) (code int, stopped bool) {
-	s := &stopper{ResponseWriter: w, stop: stop}
+func serveUnlessHeld(api http.Handler, w http.ResponseWriter, req *http.Request, r *inflight.Request) (code int, stopped bool) {
+	s := &stopper{ResponseWriter: w, request: r}
 	defer func() {
 		if code, stopped = s.code, s.code != 0; stopped {
 			_ = recover()
@@ -53,14 +53,14 @@ func serveUnless(api http.Handler, w http.ResponseWriter, req *http.Request, sto
 
 type stopper struct {
 	http.ResponseWriter
-	stop func(code int) bool
-	code int
+	request *inflight.Request
+	code    int
 }
 
 func (s *stopper) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
 func (s *stopper) WriteHeader(code int) {
-	if s.stop(code) {
+	if s.request.Holds(code) {
 		s.code = code
 		panic(http.ErrAbortHandler)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/gate/inflight"
 	"github.com/vestibule/vestibule/internal/gate/rules"
-	"github.com/vestibule/vestibule/internal/server/stack"
+	"github.com/vestibule/vestibule/internal/stack"
 )
 
 // QuickTime is how long a write waits for quick steps before it is stored, and how long a finished webhook waits for later ones to share its write.

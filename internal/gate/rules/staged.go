@@ -73,7 +73,7 @@ func (o Object) stage(s *Staged) (Decision, error) {
 		next.Since = o.ResourceVersion
 		marks, err = o.stagedMarks(next)
 	}
-	return Stage{Next{Marks: marks}, &next.Change}, err
+	return Stage{Next{Marks: marks}, new(next.Change)}, err // A held request keeps this, and must not keep the content.
 }
 
 // Since returns the resourceVersion after which only the marks have changed, or "" if the last write changed more.

@@ -24,7 +24,7 @@ import (
 	"github.com/vestibule/vestibule/internal/gate/reply"
 	"github.com/vestibule/vestibule/internal/gate/rules"
 	"github.com/vestibule/vestibule/internal/gate/tracker"
-	"github.com/vestibule/vestibule/internal/server/stack"
+	"github.com/vestibule/vestibule/internal/stack"
 )
 
 // attempt is what one try at an update turned out to be. Storage tries again if the object has changed.
