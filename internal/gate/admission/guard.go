@@ -104,9 +104,6 @@ func (*Guard) Handles(admission.Operation) bool { return true }
 func (g *Guard) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	r, obj, old := inflight.From(ctx), metaOf(a.GetObject()), metaOf(a.GetOldObject())
 	r.SetObjects(o)
-	if unhide := r.Attempt().Unhide; unhide != nil {
-		unhide()
-	}
 	creates := a.GetOperation() == admission.Create && a.GetSubresource() == ""
 	if obj == nil || !creates && (a.GetOperation() != admission.Update || old == nil) {
 		return g.mutate(ctx, a, o)

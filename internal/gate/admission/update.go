@@ -16,6 +16,11 @@ import (
 // admitUpdate decides a write to a stored object. The mutators see the marks that will be stored, and cannot change them.
 func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces, obj, old metav1.Object) error {
 	r, stored := inflight.From(ctx), rules.Read(old)
+	if unhide := r.Attempt().Unhide; unhide != nil {
+		if unhide(); len(obj.GetManagedFields()) == 0 {
+			obj.SetManagedFields(old.GetManagedFields())
+		}
+	}
 	update := rules.Update{Sent: rules.MarksOf(obj), Subresource: a.GetSubresource() != "", Apply: r.Apply, OptedIn: r.OptedIn}
 	since := r.Attempt().Since
 	if a.IsDryRun() && stored.Change != nil { // It never reaches storage, which alone can vouch for the summary.

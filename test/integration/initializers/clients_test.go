@@ -1,12 +1,17 @@
 package initializers_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/testkit"
@@ -28,6 +33,31 @@ func TestInitializersEditIsNoConflictForTheNextApply(t *testing.T) {
 		s.finish(s.ivy, "one").want(http.StatusOK)
 		testkit.Equal(t, "the managed fields", owners, create.want(http.StatusCreated).object().GetManagedFields())
 		apply().want(http.StatusOK)
+	})
+}
+
+// Both kubectl and package runner leave them out.
+func TestPutWithoutManagedFieldsKeepsThem(t *testing.T) {
+	eachKind(t, func(t *testing.T, k kind) {
+		s := newScene(t, k, stepA, stepB)
+		stored := s.stage("one")
+		owners := stored.GetManagedFields()
+		leaveOut := func(obj *unstructured.Unstructured) { obj.SetManagedFields(nil) }
+		s.hook(hook{mutate: func(_ context.Context, a admission.Attributes, obj metav1.Object) error {
+			if old, err := meta.Accessor(a.GetOldObject()); len(obj.GetManagedFields()) == 0 || err == nil && len(old.GetManagedFields()) == 0 {
+				return errors.New("a plugin sees no managed fields")
+			}
+			return nil
+		}})
+
+		unchanged := stored.DeepCopy()
+		leaveOut(unchanged)
+		s.alice.put(s.path("one"), unchanged).want(http.StatusOK)
+		testkit.Equal(t, "the object after a rewrite", stored, s.read("one"))
+		for range 2 {
+			s.finish(s.ivy, "one", leaveOut, setSpec("replicas", int64(3))).want(http.StatusOK)
+			testkit.Equal(t, "the managed fields", owners, s.read("one").GetManagedFields())
+		}
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/vestibule/vestibule/initialization/strategy"
 	"github.com/vestibule/vestibule/internal/sample"
 	"github.com/vestibule/vestibule/internal/sample/api"
+	"github.com/vestibule/vestibule/internal/testkit"
 	"github.com/vestibule/vestibule/standalone"
 	"github.com/vestibule/vestibule/vestibuletest"
 )
@@ -41,7 +42,7 @@ func TestRelaxedCreateIsValidatedInFullAtTheReveal(t *testing.T) {
 	create := s.hold("filled" + gated)
 	s.finish(s.ivy, "filled", setSpec("replicas", int64(-1))).want(422, "spec.replicas") // The writer can mend that.
 	s.finish(s.ivy, "filled", setSpec("class", "gold")).want(http.StatusOK)
-	create.want(http.StatusCreated)
+	testkit.Equal(t, "what the store's Decorator wrote", "gold", create.want(http.StatusCreated).object().GetAnnotations()["class"])
 
 	create = s.hold("unfilled" + gated)
 	s.finish(s.ivy, "unfilled").want(422, "spec.class")
@@ -63,6 +64,11 @@ func classRequired() standalone.API {
 			CreateStrategy:            wrapped,
 			UpdateStrategy:            wrapped,
 			DeleteStrategy:            strict,
+			Decorator: func(obj runtime.Object) {
+				if w, ok := obj.(*api.Workload); ok && !initialization.IsPending(w) {
+					w.Annotations = map[string]string{"class": w.Spec.Class}
+				}
+			},
 		}
 		return map[string]map[string]rest.Storage{"v1": {"workloads": store}}, store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter})
 	}
