@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// newClient returns a client whose reads, transactions and watches are function calls. Writes take the same way
+// newClient returns a client whose reads, transactions and watches are function calls. They take the same way
 // through raft and the log as those from the socket, which carries the rest: leases, status and streamed ranges.
 func (s *Server) newClient() (*kubernetes.Client, error) {
 	client, err := kubernetes.New(clientv3.Config{Endpoints: []string{s.URL()}, Logger: zap.NewNop()})
@@ -32,9 +32,8 @@ type directKV struct {
 	server *Server
 }
 
-// Range does not ask raft who leads. A lone member has applied every write that it has acknowledged, so the read is linearizable all the same.
+// Range must stay linearizable, although there is one member: etcd sends a write to watchers before a serializable read can see it.
 func (d directKV) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
-	request.Serializable = true
 	return call(ctx, d.server, d.server.kv.Range, request)
 }
 
