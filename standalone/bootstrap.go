@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiserver/pkg/server"
@@ -35,15 +36,22 @@ func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourc
 	}))
 	ownServed := make(chan struct{})
 	run := func(ctx context.Context) error {
-		err := bootstrap.InstallCRDs(ctx, c.LoopbackClientConfig, own)
-		close(ownServed)
-		if err != nil {
+		// The defaults skip admission, so they are written while upstream's CRD controllers start.
+		// The bindings pass it, and it is not ready before the CRDs are.
+		first, firstCtx := errgroup.WithContext(ctx)
+		first.Go(func() error { return bootstrap.InstallDefaults(firstCtx, c.LoopbackClientConfig, roles) })
+		first.Go(func() error {
+			err := bootstrap.InstallCRDs(firstCtx, c.LoopbackClientConfig, own)
+			close(ownServed)
+			if err != nil {
+				return err
+			}
+			return bootstrap.InstallCRDs(firstCtx, c.LoopbackClientConfig, others)
+		})
+		if err := first.Wait(); err != nil {
 			return err
 		}
-		if err := bootstrap.InstallCRDs(ctx, c.LoopbackClientConfig, others); err != nil {
-			return err
-		}
-		return bootstrap.InstallDefaults(ctx, c.LoopbackClientConfig, roles)
+		return bootstrap.InstallBindings(ctx, c.LoopbackClientConfig)
 	}
 	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
 	return ownServed, c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	pollInterval = 25 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 	// spaceCheck is the readiness check that fails while the embedded etcd is full.
 	spaceCheck = "etcd-space"
 )

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -45,7 +46,7 @@ func InstallCRDs(ctx context.Context, config *rest.Config, crds []*apiextensions
 	return nil
 }
 
-// InstallDefaults returns once the default namespace, roles and bindings exist. It retries until ctx ends.
+// InstallDefaults returns once the default namespace and the roles exist. It retries until ctx ends.
 func InstallDefaults(ctx context.Context, config *rest.Config, roles []*rbacv1.ClusterRole) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -54,8 +55,18 @@ func InstallDefaults(ctx context.Context, config *rest.Config, roles []*rbacv1.C
 	return retry(ctx, func() error { return errors.Join(ensureNamespace(ctx, client), ensureRoles(client.RbacV1(), roles)) })
 }
 
+// InstallBindings returns once the default bindings exist. It retries until ctx ends.
+func InstallBindings(ctx context.Context, config *rest.Config) error {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return retry(ctx, func() error { return ensureBindings(client.RbacV1()) })
+}
+
+// retry pauses for about a tenth of the time that it has spent, since a start waits for each pause.
 func retry(ctx context.Context, step func() error) error {
-	delay := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Steps: 20, Cap: 2 * time.Second}.DelayFunc()
+	delay := wait.Backoff{Duration: 5 * time.Millisecond, Factor: 1.1, Steps: math.MaxInt, Cap: 2 * time.Second}.DelayFunc()
 	quietUntil := time.Now().Add(5 * time.Second)
 	return delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := step()

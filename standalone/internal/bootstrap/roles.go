@@ -15,7 +15,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/reconciliation"
 )
 
-// ensureRoles adds what the default roles and bindings lack, unless their autoupdate annotation is false.
+// ensureRoles adds what the default roles lack, unless their autoupdate annotation is false.
 func ensureRoles(client rbacclient.RbacV1Interface, roles []*rbacv1.ClusterRole) error {
 	for _, role := range roles {
 		options := reconciliation.ReconcileRoleOptions{
@@ -27,6 +27,11 @@ func ensureRoles(client rbacclient.RbacV1Interface, roles []*rbacv1.ClusterRole)
 			return fmt.Errorf("cluster role %s: %w", role.Name, err)
 		}
 	}
+	return nil
+}
+
+// ensureBindings does for the default bindings what ensureRoles does for roles.
+func ensureBindings(client rbacclient.RbacV1Interface) error {
 	for _, binding := range []*rbacv1.ClusterRoleBinding{
 		bind("cluster-admin", user.SystemPrivilegedGroup),
 		bind("system:discovery", user.AllAuthenticated),
