@@ -49,6 +49,8 @@ func (r *reader) visit(name string, entry fs.DirEntry, err error) error {
 	switch {
 	case hidden && entry.IsDir():
 		return fs.SkipDir
+	case !hidden && r.linksToDirectory(name, entry): // A mounted ConfigMap's folders are such links.
+		return fs.WalkDir(r.files, name, r.visit)
 	case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, extension):
 		return nil
 	case strings.TrimSuffix(entry.Name(), extension) == "kustomization":
@@ -58,6 +60,14 @@ func (r *reader) visit(name string, entry fs.DirEntry, err error) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
+}
+
+func (r *reader) linksToDirectory(name string, entry fs.DirEntry) bool {
+	if entry.Type() != fs.ModeSymlink {
+		return false
+	}
+	target, err := fs.Stat(r.files, name)
+	return err == nil && target.IsDir()
 }
 
 func (r *reader) readFile(name string) error {

@@ -2,6 +2,7 @@ package crd
 
 import (
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -19,6 +20,7 @@ func TestRead(t *testing.T) {
 	both := []metav1.ObjectMeta{{Name: "a"}, {Name: "b"}}
 	for name, row := range map[string]struct {
 		files map[string]string
+		links map[string]string
 		want  []metav1.ObjectMeta
 		fault string
 	}{
@@ -26,6 +28,13 @@ func TestRead(t *testing.T) {
 		"saved on Windows":    {files: map[string]string{"all.yaml": "\ufeff# CRDs\r\n---\r\n" + a + "---\r\n---\r\n" + b}, want: both},
 		"a kustomization":     {files: map[string]string{"kustomization.yaml": "resources: [a.yaml, b.yaml]", "a.yaml": a, "b.yaml": b}, want: both},
 		"a mounted ConfigMap": {files: map[string]string{"..2026_01_01/a.yaml": a, "a.yaml": a, "b.yaml": b, "._b.yaml": "\x00"}, want: both},
+		"a mounted ConfigMap with a folder": {
+			files: map[string]string{"..2026_01_01/a.yaml": a, "..2026_01_01/more/b.yaml": b},
+			links: map[string]string{"..data": "..2026_01_01", "a.yaml": "..data/a.yaml", "more": "..data/more", "notes": "absent"},
+			want:  both,
+		},
+		"a link to no file": {links: map[string]string{"a.yaml": "absent"}, fault: "a.yaml: "},
+		"a loop of links":   {files: map[string]string{"more/a.yaml": a}, links: map[string]string{"more/up": "../more"}, fault: "a is already defined in more/a.yaml"},
 		"exported from a cluster": {
 			files: map[string]string{"all.yaml": "apiVersion: v1\nkind: List\nitems:\n- " + definition(`name: a, resourceVersion: "7", uid: u, labels: {k: v}`) + "- " + b},
 			want:  []metav1.ObjectMeta{{Name: "a", Labels: map[string]string{"k": "v"}}, {Name: "b"}},
@@ -41,6 +50,9 @@ func TestRead(t *testing.T) {
 			files := fstest.MapFS{}
 			for name, content := range row.files {
 				files[name] = &fstest.MapFile{Data: []byte(content)}
+			}
+			for name, target := range row.links {
+				files[name] = &fstest.MapFile{Data: []byte(target), Mode: fs.ModeSymlink}
 			}
 			crds, err := Read(files)
 			if (err != nil) != (row.fault != "") || err != nil && !strings.Contains(err.Error(), row.fault) {
