@@ -44,8 +44,12 @@ func (o Object) HeldByInitializer() bool {
 }
 
 // initializersFinalizers leaves out those that came with the create, whose controllers never saw the object.
+// The garbage collector did, so its own stay on a deleted object: without them, it would delete what it is to orphan.
 func (o Object) initializersFinalizers() []string {
-	return withoutFinalizers(o.Finalizers, func(f string) bool { return o.State != nil && slices.Contains(o.State.Finalizers, f) })
+	return withoutFinalizers(o.Finalizers, func(f string) bool {
+		collects := o.Deleted != nil && (f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents)
+		return o.State != nil && slices.Contains(o.State.Finalizers, f) && !collects
+	})
 }
 
 // Tick is the passing of time.

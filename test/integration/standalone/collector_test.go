@@ -134,6 +134,18 @@ func TestAnOwnerThatIsNeverAdmittedLosesItsDependents(t *testing.T) {
 	admin.keeps(t, kept)
 }
 
+func TestAPendingOwnerThatWasCreatedToOrphanDoesSo(t *testing.T) {
+	t.Parallel()
+	all, ns := newClient(initialization.OptIn(shared.Admin())), admin.newNamespace(t)
+	owner := leftPending(widget(ns, "owner"))
+	owner.SetFinalizers([]string{metav1.FinalizerOrphanDependents})
+	owner = all.mustCreate(t, owner)
+	dependent := admin.mustCreate(t, ownedBy(owner, configMap(ns, "dependent")))
+	all.cascade(t, owner, metav1.DeletePropagationOrphan)
+	all.awaitGone(t, owner)
+	admin.keepsOrphaned(t, dependent)
+}
+
 func TestANamespaceOrphansItsDependents(t *testing.T) {
 	t.Parallel()
 	ns := admin.mustCreate(t, object(`{apiVersion: v1, kind: Namespace, metadata: {generateName: owner-}}`))
