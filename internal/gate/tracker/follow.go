@@ -32,7 +32,7 @@ const (
 func (r *resource) follow(ctx context.Context, b *Backend) {
 	rewrite := sync.OnceFunc(func() {
 		if !b.converts {
-			go r.rewriteAll(ctx, b, r.keys())
+			go r.keepCurrent(ctx, b)
 		}
 	})
 	// unreadable is set from a failed read until the backend's own storage lists again.

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -15,7 +18,39 @@ import (
 	"github.com/vestibule/vestibule/internal/codec/plaintext"
 )
 
-const rewriters = 4
+const (
+	rewriters = 4
+	// keyCheckEvery is how soon the pending objects follow an encryption key that changes while the server runs.
+	keyCheckEvery = 5 * time.Second
+	// keyChangeSettle lets the writes that began under the old key arrive.
+	keyChangeSettle = time.Second
+)
+
+// keepCurrent rewrites the pending objects at once, and again whenever the encryption key has changed, until ctx ends.
+func (r *resource) keepCurrent(ctx context.Context, b *Backend) {
+	for ctx.Err() == nil {
+		changed := keyChanged(ctx, b.Detour.config.Transformer)
+		round, cancel := context.WithCancel(ctx)
+		go r.rewriteAll(round, b, r.keys())
+		_ = wait.PollUntilContextCancel(ctx, keyCheckEvery, false, changed) // It fails only when ctx ends.
+		cancel()
+		pause(ctx, keyChangeSettle)
+	}
+}
+
+// keyChanged returns a condition that holds once the present key is not known to be the one that encrypts.
+// Nothing announces a reloaded configuration or a KMS plugin's new key, but a value that was encrypted before then reads as stale.
+func keyChanged(ctx context.Context, t value.Transformer) wait.ConditionWithContextFunc {
+	const probe = "vestibule key probe"
+	sealed, sealErr := t.TransformToStorage(ctx, []byte(probe), value.DefaultContext(probe))
+	return func(ctx context.Context) (bool, error) {
+		if sealErr != nil {
+			return true, nil
+		}
+		_, stale, err := t.TransformFromStorage(ctx, sealed, value.DefaultContext(probe))
+		return stale || err != nil, nil
+	}
+}
 
 // rewriteAll brings the pending objects to the current encryption key and storage version. An administrator does
 // that for the others by writing back what a list returns, and then drops the old key or version.

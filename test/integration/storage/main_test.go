@@ -9,10 +9,12 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"k8s.io/apiserver/pkg/admission"
+	reload "k8s.io/apiserver/pkg/server/options/encryptionconfig/controller"
 
 	"github.com/vestibule/vestibule/internal/server/embeddedetcd"
 	"github.com/vestibule/vestibule/options"
@@ -28,6 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	reload.EncryptionConfigFileChangePollDuration = 100 * time.Millisecond
 	dir, err := os.MkdirTemp("", "storage-")
 	if err != nil {
 		log.Fatal(err)

@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -27,6 +28,15 @@ func TestPendingObjectsMoveToANewStorageVersion(t *testing.T) {
 
 func TestPendingObjectsMoveToANewKey(t *testing.T) {
 	t.Parallel()
+	t.Run("at a restart", func(t *testing.T) { rotateKey(t, (*vestibuletest.Server).Restart) })
+	t.Run("at a reload", func(t *testing.T) {
+		rotateKey(t, func(*vestibuletest.Server) error { return nil }, "--encryption-provider-config-automatic-reload")
+	})
+}
+
+// rotateKey puts a new key first in the file, and then calls load.
+func rotateKey(t *testing.T, load func(*vestibuletest.Server) error, args ...string) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "encryption.yaml")
 	useKeys := func(names ...string) {
 		var keys []string
@@ -37,7 +47,8 @@ func TestPendingObjectsMoveToANewKey(t *testing.T) {
 			"resources: [{resources: [configmaps, '*.example.com'], providers: [{aesgcm: {keys: [%s]}}]}]", strings.Join(keys, ", ")), 0o600))
 	}
 	useKeys("old")
-	server := vestibuletest.Start(t, serverConfig("--etcd-prefix=/keys", "--encryption-provider-config="+file))
+	prefix := "/keys-" + rand.Text()
+	server := vestibuletest.Start(t, serverConfig(append(args, "--etcd-prefix="+prefix, "--encryption-provider-config="+file)...))
 	s := sceneIn(t, server)
 	s.gateResource("*", "configmaps, "+s.plural, slow)
 	s.stage("custom", "", "")
@@ -45,8 +56,8 @@ func TestPendingObjectsMoveToANewKey(t *testing.T) {
 	s.post(configMaps+optIn, `{"metadata":{"name":"typed"}}`).want(http.StatusAccepted)
 
 	useKeys("new", "old")
-	testkit.Must(t, server.Restart())
-	for _, key := range []string{"/keys/configmaps/default/typed", "/keys/example.com/" + s.plural + "/default/custom"} {
+	testkit.Must(t, load(server))
+	for _, key := range []string{prefix + "/configmaps/default/typed", prefix + "/example.com/" + s.plural + "/default/custom"} {
 		testkit.Until(t, key+" has the new key", func() bool { return strings.HasPrefix(s.stored(key), "k8s:enc:aesgcm:v1:new:") })
 	}
 	testkit.Equal(t, "the pending objects", []string{"typed"}, s.await(configMaps+"?labelSelector=vestibule.dev/pending", http.StatusOK).names())
