@@ -26,7 +26,7 @@ func (o *Options) roles() []*rbacv1.ClusterRole {
 
 // addBootstrap keeps the server unready until its initial objects exist.
 // The channel is closed earlier: once the server's own CRDs are served, or never will be.
-func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourceDefinition, roles []*rbacv1.ClusterRole, fail func(error)) (<-chan struct{}, error) {
+func addBootstrap(c *server.RecommendedConfig, own, others []*apiextensionsv1.CustomResourceDefinition, roles []*rbacv1.ClusterRole, fail func(error)) (<-chan struct{}, error) {
 	var done atomic.Bool
 	c.AddReadyzChecks(healthz.NamedCheck("standalone-bootstrap", func(*http.Request) error {
 		if !done.Load() {
@@ -51,7 +51,7 @@ func addBootstrap(c *server.Config, own, others []*apiextensionsv1.CustomResourc
 		if err := first.Wait(); err != nil {
 			return err
 		}
-		return bootstrap.InstallBindings(ctx, c.LoopbackClientConfig)
+		return bootstrap.InstallBindings(ctx, c.LoopbackClientConfig, c.SharedInformerFactory.Rbac().V1().ClusterRoleBindings().Lister())
 	}
 	// A hook's error would end the process, and an unfinished hook would fail the liveness check.
 	return ownServed, c.AddPostStartHook("standalone-bootstrap", func(ctx server.PostStartHookContext) error {

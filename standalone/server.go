@@ -162,7 +162,7 @@ func (s *Server) prepare(ctx context.Context, o *Options, limits embeddedetcd.Li
 	if err != nil {
 		return nil, err
 	}
-	ownServed, err := addBootstrap(&c.Config, ownCRDs, crds, o.roles(), fail)
+	ownServed, err := addBootstrap(c, ownCRDs, crds, o.roles(), fail)
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	rbaclisters "k8s.io/client-go/listers/rbac/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 )
@@ -55,13 +56,13 @@ func InstallDefaults(ctx context.Context, config *rest.Config, roles []*rbacv1.C
 	return retry(ctx, func() error { return errors.Join(ensureNamespace(ctx, client), ensureRoles(client.RbacV1(), roles)) })
 }
 
-// InstallBindings returns once the default bindings exist. It retries until ctx ends.
-func InstallBindings(ctx context.Context, config *rest.Config) error {
+// InstallBindings returns once the default bindings exist, and the authorizer's cache has them. It retries until ctx ends.
+func InstallBindings(ctx context.Context, config *rest.Config, cached rbaclisters.ClusterRoleBindingLister) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	return retry(ctx, func() error { return ensureBindings(client.RbacV1()) })
+	return retry(ctx, func() error { return ensureBindings(client.RbacV1(), cached) })
 }
 
 // retry pauses for about a tenth of the time that it has spent, since a start waits for each pause.

@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	rbaclisters "k8s.io/client-go/listers/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/reconciliation"
 )
 
@@ -30,8 +32,9 @@ func ensureRoles(client rbacclient.RbacV1Interface, roles []*rbacv1.ClusterRole)
 	return nil
 }
 
-// ensureBindings does for the default bindings what ensureRoles does for roles.
-func ensureBindings(client rbacclient.RbacV1Interface) error {
+// ensureBindings does for the default bindings what ensureRoles does for roles. It fails until the cache has them.
+func ensureBindings(client rbacclient.RbacV1Interface, cached rbaclisters.ClusterRoleBindingLister) error {
+	var errs []error
 	for _, binding := range []*rbacv1.ClusterRoleBinding{
 		bind("cluster-admin", user.SystemPrivilegedGroup),
 		bind("system:discovery", user.AllAuthenticated),
@@ -45,8 +48,11 @@ func ensureBindings(client rbacclient.RbacV1Interface) error {
 		if _, err := options.Run(); err != nil {
 			return fmt.Errorf("cluster role binding %s: %w", binding.Name, err)
 		}
+		if _, err := cached.Get(binding.Name); err != nil {
+			errs = append(errs, fmt.Errorf("cluster role binding %s is not in force yet", binding.Name))
+		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // Roles returns the cluster roles that every server has, and copies of the embedder's.
