@@ -4,7 +4,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The conditions of an InitializerConfiguration.
 const (
-	// ConditionReady is true if every step is valid, and names resources and fields that some server has.
+	// ConditionReady is true if every step is valid, and names resources and fields that some server has, and that can wait for it.
 	ConditionReady = "Ready"
 	// ConditionWatched is true if someone has watched for every step that needs it, on each of its resources.
 	ConditionWatched = "Watched"
@@ -16,6 +16,7 @@ const (
 	ReasonInvalid          = "Invalid"
 	ReasonResourceNotFound = "ResourceNotFound"
 	ReasonFieldNotFound    = "FieldNotFound"
+	ReasonFieldCannotWait  = "FieldCannotWait"
 	ReasonWatched          = "Watched"
 	ReasonNeverWatched     = "NeverWatched"
 	ReasonNoResources      = "NoResources"

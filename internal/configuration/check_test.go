@@ -279,6 +279,28 @@ func TestStatusOfChecks(t *testing.T) {
 	}
 }
 
+func TestCheckOfAFieldThatCannotWait(t *testing.T) {
+	for _, c := range []struct{ resource, fields, reason, message string }{
+		{"pods", "", "InForce", ""},
+		{"pods", "spec.containers, spec.node, metadata.labels.app", "InForce", ""},
+		{"services", "spec", "InForce", ""},
+		{"pods", "spec", "FieldCannotWait", "no pod that it matches can be scheduled;"},
+		{"pods", "spec.containers, spec.nodeName", "FieldCannotWait", `field "spec.nodeName"`},
+		{"pods", "metadata.labels", "FieldCannotWait", "with a zone"},
+		{`"*"`, "spec", "FieldCannotWait", "pods/binding"},
+		{"namespaces", "spec", "FieldCannotWait", "namespaces/finalize"},
+	} {
+		stored, err := decode(parseObject(t, checksDocument(`a `+bySRE+`, rules: [{apiGroups: [""], apiVersions: [v1], resources: [`+c.resource+`]}], fields: [`+c.fields+`]`)))
+		stored.entries = newAdmitted().take(stored, err)
+		v := storing("pods", "services", "namespaces").view()
+		v.schemas = served{"v1": strings.Split(c.fields, ", ")}
+		status, _, _ := v.nextStatus(stored, nil)
+		if ready := status.Conditions[0]; ready.Reason != c.reason || !strings.Contains(ready.Message, c.message) {
+			t.Errorf("%s with [%s]: got %s %q, want %s %q", c.resource, c.fields, ready.Reason, ready.Message, c.reason, c.message)
+		}
+	}
+}
+
 func TestHalfWrittenFileWeakensNoCheck(t *testing.T) {
 	const head = "apiVersion: vestibule.dev/v1alpha1\nkind: InitializerConfiguration\nmetadata: {name: c}\n"
 	const check = "checks:\n- name: a.example.com\n  " + onWorkloads + "\n  " + bySRE + "\n  fields:\n  - spec.template\n  - spec.replicas\n  approvals: 2\n"

@@ -26,7 +26,7 @@ var (
 	}, []string{"source"})
 	problemCount = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name:           "vestibule_configuration_problems",
-		Help:           "Problems of the initializers and checks that have no status, by source (files, server) and reason (ResourceNotFound, FieldNotFound, NeverWatched).",
+		Help:           "Problems of the initializers and checks that have no status, by source (files, server) and reason (ResourceNotFound, FieldNotFound, FieldCannotWait, NeverWatched).",
 		StabilityLevel: metrics.ALPHA,
 	}, []string{"source", "reason"})
 

@@ -99,6 +99,9 @@ func (v view) problemsOf(e *entry, status v1alpha1.StepStatus) []problem {
 	for _, path := range status.UnknownFields {
 		add(v1alpha1.ReasonFieldNotFound, fmt.Sprintf("field %q is not found in the version that the rule names, so it guards all but metadata and status; a path cannot lead into a list", path))
 	}
+	for _, detail := range blockedWrites(e, status.Resources) {
+		add(v1alpha1.ReasonFieldCannotWait, detail)
+	}
 	switch unwatched := sets.New(status.Resources...).Delete(status.Watched...); {
 	case len(unwatched) == 0:
 	case e.isCheck:
@@ -107,6 +110,26 @@ func (v view) problemsOf(e *entry, status v1alpha1.StepStatus) []problem {
 		add(v1alpha1.ReasonNeverWatched, "nobody has watched for it yet, so new "+shortList(sets.List(unwatched))+" will wait for an answer or its timeout")
 	}
 	return found
+}
+
+// blockedWrites describes what a check would stop, by guarding a field that Kubernetes sets through a subresource that cannot wait.
+func blockedWrites(e *entry, found []string) (details []string) {
+	for _, write := range []struct{ resource, field, subresource, effect string }{
+		{"pods", "spec.nodeName", "binding", "no pod that it matches can be scheduled"},
+		{"pods", "status.conditions", "binding", "no pod that it matches can be scheduled"},
+		{"pods", "metadata.labels", "binding", "no pod that it matches can be scheduled to a node with a zone or a region"},
+		{"namespaces", "spec.finalizers", "finalize", "no namespace that it matches can finish its deletion"},
+	} {
+		i := slices.IndexFunc(e.fields, func(path []string) bool { return strings.HasPrefix(write.field+".", strings.Join(path, ".")+".") })
+		if i >= 0 && slices.ContainsFunc(e.rules, func(rule admissionregistrationv1.Rule) bool {
+			resource := schema.GroupResource{Resource: write.resource}
+			return covers(rule, resource) && sets.New(found...).HasAny(namesFor(rule, resource)...)
+		}) {
+			details = append(details, fmt.Sprintf("field %q guards %s, which is set through %s/%s. That cannot wait for a check, so %s; name narrower fields, or none for the default",
+				strings.Join(e.fields[i], "."), write.field, write.resource, write.subresource, write.effect))
+		}
+	}
+	return details
 }
 
 // notFound describes each resource of a rule that none of its groups has, or else each group that has none of its resources.

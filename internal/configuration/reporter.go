@@ -89,7 +89,7 @@ func (r *reporter) writeStatuses(ctx context.Context, current *snapshot, view vi
 func (r *reporter) reportLocal(ctx context.Context, view view, log bool) {
 	logged := sets.New[string]()
 	for source, entries := range r.store.local() {
-		counts := map[string]float64{v1alpha1.ReasonResourceNotFound: 0, v1alpha1.ReasonFieldNotFound: 0, v1alpha1.ReasonNeverWatched: 0}
+		counts := map[string]float64{v1alpha1.ReasonResourceNotFound: 0, v1alpha1.ReasonFieldNotFound: 0, v1alpha1.ReasonFieldCannotWait: 0, v1alpha1.ReasonNeverWatched: 0}
 		for _, e := range entries {
 			for _, p := range view.problemsOf(e, view.statusOf(e)) {
 				counts[p.reason]++

@@ -49,7 +49,8 @@ func (v view) nextStatus(c configuration, reported []v1alpha1.StepStatus) (next 
 		}
 	}
 	next.Matches = cmp.Or(shortList(sets.List(resources)), "<none>")
-	ready := condition(v1alpha1.ConditionReady, v1alpha1.ReasonInForce, found, v1alpha1.ReasonInvalid, v1alpha1.ReasonResourceNotFound, v1alpha1.ReasonFieldNotFound)
+	ready := condition(v1alpha1.ConditionReady, v1alpha1.ReasonInForce, found,
+		v1alpha1.ReasonInvalid, v1alpha1.ReasonResourceNotFound, v1alpha1.ReasonFieldNotFound, v1alpha1.ReasonFieldCannotWait)
 	watched := condition(v1alpha1.ConditionWatched, v1alpha1.ReasonWatched, found, v1alpha1.ReasonNeverWatched)
 	if len(resources) == 0 {
 		watched.Status, watched.Reason = metav1.ConditionUnknown, v1alpha1.ReasonNoResources
