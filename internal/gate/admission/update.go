@@ -81,6 +81,7 @@ func (g *Guard) admitUpdate(ctx context.Context, a admission.Attributes, o admis
 		}
 	}
 	w.Decision.After().Marks.StampForValidation(obj)
+	repeatPicks(ctx, a, o)
 	if stored.State == nil || update.Subresource || inflight.Is[rules.Fail](w) {
 		return nil
 	}

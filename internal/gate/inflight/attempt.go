@@ -17,6 +17,8 @@ type Attempt struct {
 	Stage func(runtime.Object) error
 	// Unhide, if set, gives the stored object back the managed fields that storage has kept from the field manager.
 	Unhide func()
+	// StagedBefore, which is set if a change is staged, returns its object if this very request made it, and otherwise nil.
+	StagedBefore func() runtime.Object
 	// Quota is the call that admission has put off because of MayStage.
 	Quota func(dryRun bool) error
 }

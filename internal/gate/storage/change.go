@@ -46,13 +46,25 @@ func (f *filtered) beginChange(ctx context.Context, existing runtime.Object, old
 	c := &change{stored: rules.Read(old)}
 	conceal(existing)
 	c.before = existing.DeepCopyObject()
-	inflight.From(ctx).SetAttempt(inflight.Attempt{MayStage: true, Since: c.stored.Since(), Stage: func(object runtime.Object) error {
+	r := inflight.From(ctx)
+	attempt := inflight.Attempt{MayStage: true, Since: c.stored.Since(), Stage: func(object runtime.Object) error {
 		obj, err := meta.Accessor(object)
 		if err != nil {
 			return err
 		}
 		return f.decideChange(ctx, c, object, obj)
-	}})
+	}}
+	if s := c.stored.Staged; s != nil && !s.Ended() {
+		attempt.StagedBefore = func() runtime.Object {
+			if sender, _ := request.UserFrom(ctx); s.ID == r.Replays || s.Request != "" && s.Request == r.Digest(sender) {
+				if object, err := f.backend.Decode(s.Content.Object); err == nil {
+					return object
+				}
+			}
+			return nil
+		}
+	}
+	r.SetAttempt(attempt)
 	return c
 }
 
@@ -100,7 +112,7 @@ func (f *filtered) describeChange(ctx context.Context, c *change, object runtime
 		e.User = &user.DefaultInfo{Name: user.Anonymous}
 	}
 	e.Deletes, e.Replays = obj.GetDeletionTimestamp() != nil, r.Replays
-	if info.Verb != "delete" && info.Verb != "deletecollection" {
+	if !isDeletion(info.Verb, c.before, obj) {
 		w := guarded.Write{Resource: f.backend.Resource.WithVersion(info.APIVersion), Subresource: info.Subresource, User: e.User, Backend: f.backend, Old: c.before, New: object, Objects: r.Objects()}
 		need, err := f.gate.Checks.Needed(ctx, w)
 		if err != nil {
@@ -132,6 +144,18 @@ func (f *filtered) describeChange(ctx context.Context, c *change, object runtime
 	hidden := len(c.stored.Marks.Annotation) * 11 / 10 // As JSON, its quotes are escaped.
 	e.Request, e.Unchanged, e.Crowded = r.Digest(e.User), bytes.Equal(was, now), len(now)+hidden > etcdLimit-roomForResult/2
 	return err
+}
+
+// isDeletion reports whether a write is a deletion's, which needs no check. That of an eviction, or of a deleted definition's objects, lacks the verb.
+func isDeletion(verb string, before runtime.Object, obj metav1.Object) bool {
+	switch verb {
+	case "delete", "deletecollection":
+		return true
+	case "update", "patch":
+		return false
+	}
+	old, err := meta.Accessor(before)
+	return err == nil && !old.GetDeletionTimestamp().Equal(obj.GetDeletionTimestamp())
 }
 
 // isNew reports whether the event would open its checks, and not join a change or be refused.

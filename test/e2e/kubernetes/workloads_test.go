@@ -5,17 +5,19 @@ package kubernetes_test
 import (
 	"encoding/json"
 	"fmt"
-	"path"
+	"net/http"
 	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/testkit"
@@ -154,17 +156,55 @@ func TestCheckedPodIsScheduled(t *testing.T) {
 	s.awaitScheduled(1, "app=web")
 }
 
-// approve has bob, who is an administrator and did not ask for it, pass the step.
-func (s *scene) approve(resource schema.GroupVersionResource, name string) {
-	s.t.Helper()
-	bob := kubernetes.NewForConfigOrDie(shared.User("bob", user.SystemPrivilegedGroup)).RESTClient()
-	path := path.Join(dynamic.LegacyAPIPathResolverFunc(resource.GroupVersion().WithKind("")), resource.Group, resource.Version,
+func TestWritesToACheckedPod(t *testing.T) {
+	s := newScene(t)
+	s.configure("checks", pods, "subjects: [{kind: User, name: bob}], matchConditions: [{name: alive, expression: '!has(object.metadata.deletionTimestamp)'}]")
+	created := s.start("{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {schedulingGates: [{name: example.com/queue}], containers: [{name: app, image: app, resources: {requests: {cpu: 1}}}]}}", "create", "-f", "-")
+	s.await(1, pods, pending)
+	s.approve(pods, "bare")
+	testkit.Must(t, testkit.Receive(t, created))
+
+	ungated := s.start("", "patch", "pod", "bare", "--type=merge", "-p", `{"spec":{"schedulingGates":null}}`)
+	s.await(1, pods, initialization.Staged)
+	s.approve(pods, "bare")
+	testkit.Must(t, testkit.Receive(t, ungated))
+	s.awaitScheduled(1, "")
+
+	s.fails(s.try("", "debug", "bare", "--image=shell", "--profile=general"), "can wait for a check")
+	s.fails(s.try("", "patch", "pod", "bare", "--subresource=resize", "-p", `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":2}}}]}}`), "can wait for a check")
+	testkit.Must(t, s.try(`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"bare"}}`, "create", "--raw", "/api/v1/namespaces/"+s.namespace+"/pods/bare/eviction", "-f", "-"))
+	s.await(0, pods, "")
+}
+
+func TestCheckThatStopsSchedulingIsReported(t *testing.T) {
+	s := newScene(t)
+	s.apply(strings.Replace(barePod, "spec: {", "spec: {schedulerName: none, ", 1))
+	s.configure("checks", pods, "fields: [spec], subjects: [{kind: User, name: bob}]")
+	s.fails(s.try(`{"apiVersion":"v1","kind":"Binding","metadata":{"name":"bare"},"target":{"name":"node"}}`,
+		"create", "--raw", "/api/v1/namespaces/"+s.namespace+"/pods/bare/binding", "-f", "-"), "can wait for a check")
+	s.run("wait", "initializerconfiguration", s.namespace, `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=FieldCannotWait`, "--timeout=1m")
+}
+
+// asBob returns a request for an object's review by bob, who is an administrator and asks for no change.
+func (s *scene) asBob(verb string, resource schema.GroupVersionResource, name string) *rest.Request {
+	return kubernetes.NewForConfigOrDie(shared.User("bob", user.SystemPrivilegedGroup)).RESTClient().Verb(verb).AbsPath(
+		dynamic.LegacyAPIPathResolverFunc(resource.GroupVersion().WithKind("")), resource.Group, resource.Version,
 		"namespaces", s.namespace, resource.Resource, name, initialization.ReviewSubresource)
-	data, err := bob.Get().AbsPath(path).DoRaw(s.t.Context())
+}
+
+func (s *scene) review(resource schema.GroupVersionResource, name string) *admissionv1.AdmissionRequest {
+	s.t.Helper()
+	data, err := s.asBob(http.MethodGet, resource, name).DoRaw(s.t.Context())
 	testkit.Must(s.t, err)
 	var review admissionv1.AdmissionReview
 	testkit.Must(s.t, json.Unmarshal(data, &review))
-	testkit.Must(s.t, bob.Post().AbsPath(path).Body(fmt.Appendf(nil, `{"response":{"uid":%q,"allowed":true}}`, review.Request.UID)).Do(s.t.Context()).Error())
+	return review.Request
+}
+
+func (s *scene) approve(resource schema.GroupVersionResource, name string) {
+	s.t.Helper()
+	answer := fmt.Appendf(nil, `{"response":{"uid":%q,"allowed":true}}`, s.review(resource, name).UID)
+	testkit.Must(s.t, s.asBob(http.MethodPost, resource, name).Body(answer).Do(s.t.Context()).Error())
 }
 
 func TestNewImageWaitsForASecondPerson(t *testing.T) {
@@ -208,6 +248,39 @@ func TestStagedServiceKeepsNoPort(t *testing.T) {
 	s.await(1, services, initialization.Staged)
 	s.approve(services, "web")
 	testkit.Must(t, testkit.Receive(t, patched))
+}
+
+func TestServerPicksForAStagedService(t *testing.T) {
+	s := newSerialScene(t) // No other test may take an address that is picked here.
+	s.apply("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}")
+	s.apply("{apiVersion: v1, kind: Service, metadata: {name: alias}, spec: {type: ExternalName, externalName: example.com, ports: [{port: 80}]}}")
+	s.apply("{apiVersion: v1, kind: Service, metadata: {name: late}, spec: {ports: [{port: 80}]}}")
+	s.configure("checks", services, "subjects: [{kind: User, name: bob}]")
+	stage := func(name, spec string) (reviewed corev1.Service, patched <-chan error) {
+		patched = s.start("", "patch", "service", name, "-p", `{"spec":`+spec+`}`)
+		s.await(1, services, initialization.Staged)
+		testkit.Must(t, json.Unmarshal(s.review(services, name).Object.Raw, &reviewed))
+		return reviewed, patched
+	}
+	takesEffect := func(name, spec string) {
+		t.Helper()
+		reviewed, patched := stage(name, spec)
+		s.approve(services, name)
+		testkit.Must(t, testkit.Receive(t, patched))
+		live, err := s.client.CoreV1().Services(s.namespace).Get(t.Context(), name, metav1.GetOptions{})
+		testkit.Must(t, err)
+		testkit.Equal(t, "the spec of "+name, reviewed.Spec, live.Spec)
+	}
+	takesEffect("web", `{"type":"NodePort"}`)
+	takesEffect("alias", `{"type":"LoadBalancer","externalName":null,"externalTrafficPolicy":"Local"}`)
+
+	reviewed, patched := stage("late", `{"type":"NodePort"}`)
+	other := *s
+	other.namespace = metav1.NamespacePublic
+	other.apply(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: sooner}, spec: {type: NodePort, ports: [{port: 80, nodePort: %d}]}}", reviewed.Spec.Ports[0].NodePort))
+	s.approve(services, "late")
+	s.fails(testkit.Receive(t, patched), "spec.ports gets another value")
+	takesEffect("late", `{"type":"NodePort"}`)
 }
 
 func TestImmutableFieldOfACustomResource(t *testing.T) {

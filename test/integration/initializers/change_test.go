@@ -440,3 +440,23 @@ spec:
 		t.Errorf("the review hides that the field would go: %s", reviewed)
 	}
 }
+
+// The server deletes the objects of a definition in their store, with no request.
+func TestDefinitionIsDeletedUnderACheck(t *testing.T) {
+	t.Parallel()
+	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	const definition = definitions + "/keys.doomed.example.com"
+	admin := newClient(t, shared.Admin())
+	admin.post(definitions, parse(t, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: keys.doomed.example.com}, spec: {
+  group: doomed.example.com, scope: Namespaced, names: {plural: keys, kind: Key},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)).want(http.StatusCreated)
+	c := withChecks(sceneIn(t, shared, fmt.Sprintf("scene-%d", scenes.Add(1)), kind{"doomed.example.com/v1", "Key", "keys", "spec: {replicas: 1}"}),
+		bySRE+", matchConditions: [{name: alive, expression: '!has(object.metadata.deletionTimestamp)'}]")
+	c.try(c.alice, `{"metadata":{"finalizers":["example.com/keep"]}}`).want(http.StatusOK)
+
+	admin.delete(definition).want(http.StatusOK)
+	testkit.Until(t, "the object is being deleted", func() bool { return c.read("one").GetDeletionTimestamp() != nil })
+	c.try(c.alice, `{"metadata":{"finalizers":null}}`).want(http.StatusOK)
+	c.admin.delete(configurations + "/" + c.namespace + "-checks").want(http.StatusOK)
+	testkit.Until(t, "the definition is gone", func() bool { return admin.get(definition).code == http.StatusNotFound })
+}
