@@ -13,6 +13,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/admission"
@@ -57,7 +58,8 @@ func TestChecksSeeWhatInitializersMade(t *testing.T) {
 
 		var mutations atomic.Int32
 		c.hook(hook{mutate: func(_ context.Context, a admission.Attributes, _ metav1.Object) error {
-			if a.GetSubresource() == "" {
+			// A write is first tried on the watch cache's copy, which may still be at the initializer's step.
+			if old, err := meta.Accessor(a.GetOldObject()); a.GetSubresource() == "" && (err != nil || old.GetLabels()[initialization.Label] != stepA) {
 				mutations.Add(1)
 			}
 			return nil
