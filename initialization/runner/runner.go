@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -73,7 +75,7 @@ type Initializer engine.Initializer
 // object in resource's version, whichever version that was created in. To serve several
 // resources, make one for each under the same name.
 func New[T any](name string, resource schema.GroupVersionResource, initialize Func[T], options ...Option) *Initializer {
-	spec := engine.Spec{Name: name, Resource: resource, Initialize: untyped(initialize), Concurrency: engine.DefaultConcurrency}
+	spec := engine.Spec{Name: name, Resource: resource, Initialize: untyped(initialize), Direct: direct(initialize), Concurrency: engine.DefaultConcurrency}
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&spec)
@@ -127,7 +129,16 @@ func untyped[T any](fn Func[T]) engine.Func {
 		return nil
 	}
 	return func(ctx context.Context, call engine.Call, document []byte) ([]byte, error) {
-		req := &Request{Namespace: call.Namespace, Name: call.Name, UID: call.UID, Creator: call.Creator, progress: call.Progress}
-		return overlay.Edit(document, func(obj *T) error { return fn(ctx, req, obj) })
+		return overlay.Edit(document, func(obj *T) error { return fn(ctx, newRequest(call), obj) })
 	}
+}
+
+func direct[T any](fn Func[T]) engine.Direct {
+	return engine.Direct{Type: reflect.TypeFor[*T](), Initialize: func(ctx context.Context, call engine.Call, obj runtime.Object) error {
+		return fn(ctx, newRequest(call), any(obj).(*T))
+	}}
+}
+
+func newRequest(call engine.Call) *Request {
+	return &Request{Namespace: call.Namespace, Name: call.Name, UID: call.UID, Creator: call.Creator, progress: call.Progress}
 }

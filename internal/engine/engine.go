@@ -10,10 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -37,6 +39,12 @@ type Call struct {
 // Func returns an edited copy of an object's JSON.
 type Func func(ctx context.Context, call Call, document []byte) ([]byte, error)
 
+// Direct is the function without JSON, for a server that has the object in the function's own type.
+type Direct struct {
+	Type       reflect.Type
+	Initialize func(ctx context.Context, call Call, obj runtime.Object) error
+}
+
 // Rejection is the error with which a Func fails the object for good.
 type Rejection struct{ Reason error }
 
@@ -48,7 +56,8 @@ type Spec struct {
 	Name       string
 	Resource   schema.GroupVersionResource
 	Initialize Func
-	CleanUp    Func // optional
+	Direct     Direct // optional
+	CleanUp    Func   // optional
 	// HandOver is a finalizer that the object has from the end of the step on, and loses only to a clean-up. It is optional.
 	HandOver    *string
 	Concurrency int

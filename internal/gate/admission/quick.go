@@ -96,7 +96,13 @@ func (q *quickCreate) review(version string) (*admissionv1.AdmissionRequest, err
 	if err != nil {
 		return nil, err
 	}
-	return guarded.ReviewOf(sent, "", q.write.Decision.After().State.Creator, nil, object)
+	rules.Marks{}.Stamp(metaOf(object))
+	metaOf(object).SetManagedFields(nil)
+	request, err := guarded.ReviewOf(sent, "", q.write.Decision.After().State.Creator, nil, object)
+	if err == nil {
+		request.Object.Object = object // It spares a compiled-in step of this type the JSON.
+	}
+	return request, err
 }
 
 // answer admits the update that finishes the steps that have passed, and returns its object. It returns nil if none has.
@@ -104,8 +110,12 @@ func (q *quickCreate) answer(ctx context.Context, r *inflight.Request, run push.
 	if len(run.Passed) == 0 {
 		return nil, nil
 	}
+	document, err := run.Object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
 	info, _ := runtime.SerializerInfoForMediaType(q.scope.Serializer.SupportedMediaTypes(), runtime.ContentTypeJSON)
-	edited, _, err := q.scope.Serializer.DecoderToVersion(info.Serializer, q.scope.HubGroupVersion).Decode(run.Object, nil, q.store.NewFunc())
+	edited, _, err := q.scope.Serializer.DecoderToVersion(info.Serializer, q.scope.HubGroupVersion).Decode(document, nil, q.store.NewFunc())
 	if err != nil {
 		return nil, err
 	}

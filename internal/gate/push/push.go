@@ -41,6 +41,7 @@ const releaseTime = 2 * time.Second
 type Func func(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error)
 
 // CompiledIn is a check of the server's own, or an initializer that may be quick. It gets objects in its resource's version.
+// An initializer answers with no patch, and replaces its request's object instead.
 type CompiledIn struct {
 	IsCheck  bool
 	Name     string

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -61,9 +62,9 @@ func (p *Pusher) QuickChecks(ctx context.Context, resource schema.GroupVersionRe
 
 // A Run is what came of calling initializers in order, before any of their answers was stored.
 type Run struct {
-	// Passed has the answers of the steps that finished, and Object the JSON that those made.
+	// Passed has the answers of the steps that finished, and Object what those made.
 	Passed []*admissionv1.AdmissionResponse
-	Object []byte
+	Object runtime.RawExtension
 	// Rejection is the next step's, if it gave one.
 	Rejection *metav1.Status
 	// Kept is the uid of the next step's call, if that is left for its turn.
@@ -95,7 +96,7 @@ func (p *Pusher) following(ctx context.Context, s *initialization.State, request
 		return Run{}
 	}
 	var err error
-	if request.Object.Raw, err = review.Patched(request.Object.Raw, head); err != nil {
+	if request.Object, err = patched(request.Object, head); err != nil {
 		return Run{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, QuickTime)
@@ -106,7 +107,7 @@ func (p *Pusher) following(ctx context.Context, s *initialization.State, request
 // inOrder calls the pending steps from an index on, each with what the one before has made. It stops at
 // one that is not wanted, takes another version, fails or overruns. Whatever is left has its ordinary turn.
 func (p *Pusher) inOrder(ctx context.Context, s *initialization.State, from int, request admissionv1.AdmissionRequest, wanted func(initialization.Step) bool) Run {
-	run := Run{Object: request.Object.Raw}
+	run := Run{Object: request.Object}
 	for i := from; i < len(s.Pending) && wanted(s.Pending[i]); i++ {
 		step := s.Pending[i]
 		answer, version, err := p.answerer(schema.GroupVersionResource(request.Resource).GroupResource(), rules.Turn{Step: step})
@@ -114,7 +115,7 @@ func (p *Pusher) inOrder(ctx context.Context, s *initialization.State, from int,
 			break
 		}
 		own := request
-		own.UID, own.Object.Raw = rules.TurnUID(s, i), run.Object
+		own.UID, own.Object = rules.TurnUID(s, i), run.Object
 		call := p.begin(step, answer, &own)
 		if call == nil {
 			break
@@ -135,9 +136,9 @@ func (p *Pusher) inOrder(ctx context.Context, s *initialization.State, from int,
 		if call.err != nil {
 			break
 		}
-		edited := call.response.Patch // A compiled-in step's is the whole object.
+		edited := own.Object // A compiled-in step has replaced it.
 		if step.Webhook != "" {
-			edited, err = review.Patched(run.Object, call.response)
+			edited, err = patched(run.Object, call.response)
 		}
 		if err != nil {
 			break
@@ -145,4 +146,15 @@ func (p *Pusher) inOrder(ctx context.Context, s *initialization.State, from int,
 		run.Passed, run.Object = append(run.Passed, call.response), edited
 	}
 	return run
+}
+
+func patched(object runtime.RawExtension, response *admissionv1.AdmissionResponse) (runtime.RawExtension, error) {
+	if len(response.Patch) == 0 {
+		return object, nil
+	}
+	document, err := object.MarshalJSON()
+	if err == nil {
+		document, err = review.Patched(document, response)
+	}
+	return runtime.RawExtension{Raw: document}, err
 }
