@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -61,7 +62,7 @@ func (b *bench) compareRates(ctx context.Context, work string, sides []*server, 
 	return made, b.profile(ctx, sides[0], work, func(end time.Time) { writeFor(0, b.clients[len(b.clients)-1], time.Until(end)) })
 }
 
-// profile saves the server's CPU profile under a load, if -profiles is set.
+// profile saves the server's CPU and heap profiles under a load, if -profiles is set.
 func (b *bench) profile(ctx context.Context, s *server, name string, load func(end time.Time)) error {
 	if b.profiles == "" {
 		return nil
@@ -69,7 +70,7 @@ func (b *bench) profile(ctx context.Context, s *server, name string, load func(e
 	var loading sync.WaitGroup
 	defer loading.Wait()
 	loading.Go(func() { load(time.Now().Add(profileSeconds * time.Second)) })
-	return b.saveProfile(ctx, s, fmt.Sprint("profile?seconds=", profileSeconds), name)
+	return errors.Join(b.saveProfile(ctx, s, fmt.Sprint("profile?seconds=", profileSeconds), name), b.saveProfile(ctx, s, "heap", name+" heap"))
 }
 
 // times calls f n times, 32 at once.

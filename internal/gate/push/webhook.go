@@ -27,7 +27,10 @@ func newClients() (webhook.ClientManager, error) {
 		return clients, err
 	}
 	// Upstream's would end a call after 30 seconds.
-	anonymous := func() (*rest.Config, error) { return &rest.Config{UserAgent: "vestibule"}, nil }
+	anonymous := func() (*rest.Config, error) {
+		// Upstream speaks HTTP/2 only to a webhook on loopback, where a call then takes longer.
+		return &rest.Config{UserAgent: "vestibule", TLSClientConfig: rest.TLSClientConfig{NextProtos: []string{"http/1.1"}}}, nil
+	}
 	clients.SetAuthenticationInfoResolver(&webhook.AuthenticationInfoResolverDelegator{
 		ClientConfigForFunc:        func(string) (*rest.Config, error) { return anonymous() },
 		ClientConfigForServiceFunc: func(string, string, int) (*rest.Config, error) { return anonymous() },
