@@ -8,11 +8,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensionsserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
@@ -24,19 +20,8 @@ import (
 // It cannot wait for good, since readiness may wait for a CRD whose objects have its finalizers.
 const collectorPatience = 5 * time.Second
 
-// notingGetter learns which compiled-in resources are stored in the server's etcd.
-type notingGetter struct {
-	generic.RESTOptionsGetter
-	resources []schema.GroupResource
-}
-
-func (g *notingGetter) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
-	g.resources = append(g.resources, resource)
-	return g.RESTOptionsGetter.GetRESTOptions(resource, example)
-}
-
 // addCollector has a server that is built, and not yet serving, collect garbage.
-func (s *Server) addCollector(o *genericoptions.EtcdOptions, c *server.Config, built *extensionsserver.CustomResourceDefinitions, stored []schema.GroupResource) error {
+func (s *Server) addCollector(o *genericoptions.EtcdOptions, c *server.Config, built *extensionsserver.CustomResourceDefinitions, stores *collector.Stores) error {
 	etcd, err := dialEtcd(o.StorageConfig.Transport)
 	if err != nil {
 		return err
@@ -53,7 +38,7 @@ func (s *Server) addCollector(o *genericoptions.EtcdOptions, c *server.Config, b
 	}
 	gc, err := collector.New(collector.Config{
 		Loopback:    c.LoopbackClientConfig,
-		CompiledIn:  append(stored, apiextensionsv1.Resource("customresourcedefinitions")),
+		Stores:      stores,
 		Definitions: built.Informers.Apiextensions().V1().CustomResourceDefinitions(),
 		Record:      record,
 	})

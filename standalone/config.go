@@ -26,6 +26,7 @@ import (
 	"github.com/vestibule/vestibule/internal/server/fairness"
 	"github.com/vestibule/vestibule/internal/stack"
 	"github.com/vestibule/vestibule/standalone/internal/authn"
+	"github.com/vestibule/vestibule/standalone/internal/collector"
 	"github.com/vestibule/vestibule/standalone/internal/crd"
 	"github.com/vestibule/vestibule/standalone/internal/namespace"
 	"github.com/vestibule/vestibule/standalone/internal/rbac"
@@ -66,12 +67,17 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, users *authn.Use
 	if err != nil {
 		return nil, err
 	}
+	stores := &collector.Stores{}
 	for _, apply := range []func() error{
 		func() error { return o.ServerRun.ApplyTo(&c.Config) },
 		func() error { return o.Audit.ApplyTo(&c.Config) },
 		func() error { return o.applyFeatures(&c.Config) },
 		func() error { return o.Etcd.ApplyWithStorageFactoryTo(storage, &c.Config) },
 		func() error { return s.bypassSocket(o.Etcd, &c.Config) },
+		func() error {
+			stores.RESTOptionsGetter, c.RESTOptionsGetter = c.RESTOptionsGetter, stores
+			return nil
+		},
 		func() error { return s.openSigningKey(tokens, &c.Config) },
 		func() error { return o.applyAdmission(c) },
 		func() error { return addControllers(c, client) },
@@ -89,14 +95,14 @@ func (s *Server) build(o *Options, c *server.RecommendedConfig, users *authn.Use
 	if err != nil {
 		return nil, err
 	}
-	generic, getter := extensions.GenericAPIServer, &notingGetter{RESTOptionsGetter: c.RESTOptionsGetter}
+	generic := extensions.GenericAPIServer
 	for _, api := range apis {
-		if err := api.install(generic, getter); err != nil {
+		if err := api.install(generic, c.RESTOptionsGetter); err != nil {
 			generic.Destroy()
 			return nil, err
 		}
 	}
-	if err := s.addCollector(o.Etcd, &c.Config, extensions, getter.resources); err != nil {
+	if err := s.addCollector(o.Etcd, &c.Config, extensions, stores); err != nil {
 		generic.Destroy()
 		return nil, err
 	}

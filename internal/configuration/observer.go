@@ -102,7 +102,7 @@ func (o *observer) watchesOf(api http.Handler) http.Handler {
 }
 
 // stepsWatchedBy returns the steps that a watch selects by name, or the wildcard for one that opts in to all objects.
-// A watch for any pending object has none: that is how clean-ups and people look on. Nor has the server's own of all objects, for garbage collection or quota.
+// A watch for any pending object has none: that is how clean-ups and people look on. Nor has the server's own of all objects, such as quota's.
 func stepsWatchedBy(req *http.Request) []string {
 	query := req.URL.Query()
 	requirements, _ := labels.ParseToRequirements(query.Get("labelSelector")) // The handler reports a bad one.

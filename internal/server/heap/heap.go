@@ -10,7 +10,7 @@ import (
 
 const (
 	// headroom is how much a small heap may grow between collections. A larger one may double, as by default.
-	headroom = 128 << 20
+	headroom = 256 << 20
 	// maxPercent bounds the runtime's least heap size, which it scales by the percentage too.
 	maxPercent = 1600
 )

@@ -34,8 +34,8 @@ const (
 // Config is what a collector works with.
 type Config struct {
 	Loopback *rest.Config
-	// CompiledIn names the resources, other than custom ones, that are stored in the Record's etcd.
-	CompiledIn []schema.GroupResource
+	// Stores has all of the compiled-in resources, and as yet no custom ones. They are in the Record's etcd.
+	Stores *Stores
 	// Definitions is the informer by which the server serves custom resources.
 	Definitions crdinformers.CustomResourceDefinitionInformer
 	Record      *Record
@@ -43,10 +43,11 @@ type Config struct {
 
 // Collector collects garbage.
 type Collector struct {
-	config    Config
-	client    metadata.Interface
-	discovery discovery.DiscoveryInterface
-	graph     *graph
+	config     Config
+	client     metadata.Interface
+	discovery  discovery.DiscoveryInterface
+	compiledIn []schema.GroupResource
+	graph      *graph
 	// The keys of dependents are UIDs, and those of owners are namespaces.
 	dependents, owners *controller.Controller
 
@@ -64,7 +65,7 @@ type Collector struct {
 func New(config Config) (*Collector, error) {
 	loopback := initialization.OptIn(config.Loopback)
 	loopback.UserAgent, loopback.WarningHandler = "vestibule-garbage-collector", rest.NoWarnings{}
-	c := &Collector{config: config, started: make(chan struct{}), followed: sets.New[schema.GroupResource]()}
+	c := &Collector{config: config, compiledIn: config.Stores.resources(), started: make(chan struct{}), followed: sets.New[schema.GroupResource]()}
 	var err error
 	if c.client, err = metadata.NewForConfig(loopback); err != nil {
 		return nil, err
@@ -96,7 +97,7 @@ func (c *Collector) Run(ctx context.Context) {
 
 func (c *Collector) discover(context.Context) error {
 	lists, err := c.discovery.ServerPreferredResources()
-	c.catalog = catalog{collectable(lists, c.config.CompiledIn), c.config.Definitions.Lister()}
+	c.catalog = catalog{collectable(lists, c.compiledIn), c.config.Definitions.Lister()}
 	return err
 }
 

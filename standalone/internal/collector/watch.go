@@ -6,10 +6,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -61,10 +63,19 @@ func (c *Collector) watch(ctx context.Context, r *resource) error {
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return client.List(ctx, options)
 		},
-		WatchFuncWithContext: client.Watch,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			// Any request opens the storage of a custom resource, or its new storage if the definition has changed.
+			if _, err := client.List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+				return nil, err
+			}
+			if s := c.config.Stores.find(r.GroupVersionResource); s != nil {
+				return s.watch(ctx, options)
+			}
+			return nil, apierrors.NewNotFound(r.GroupResource(), "")
+		},
 	}
 	options := cache.ReflectorOptions{Name: "garbage collector", TypeDescription: r.GroupResource().String(), Backoff: new(newBackoff())}
-	return cache.NewReflectorWithOptions(source, &metav1.PartialObjectMetadata{}, feed{c.graph, r}, options).ListAndWatchWithContext(ctx)
+	return cache.NewReflectorWithOptions(source, nil, feed{c.graph, r}, options).ListAndWatchWithContext(ctx)
 }
 
 // feed passes a reflector's news to the graph. An informer would keep a second copy of every object.
@@ -101,7 +112,7 @@ func (f feed) Replace(list []any, _ string) error {
 // Transformer lightens the objects that the reflector gathers for Replace.
 func (feed) Transformer() cache.TransformFunc {
 	return func(obj any) (any, error) {
-		m := obj.(*metav1.PartialObjectMetadata)
+		m := meta.AsPartialObjectMetadata(obj.(metav1.Object))
 		m.Labels, m.Annotations, m.ManagedFields = nil, nil, nil
 		return m, nil
 	}
