@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -32,12 +31,7 @@ func newRESTClient(config *rest.Config) (*rest.RESTClient, error) {
 	}
 	config = dynamic.ConfigFor(config)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	codec := runtime.NoopEncoder{Decoder: decoder{}}
-	config.NegotiatedSerializer = runtime.NewSimpleNegotiatedSerializer(runtime.SerializerInfo{
-		MediaType:        runtime.ContentTypeJSON,
-		Serializer:       codec,
-		StreamSerializer: &runtime.StreamSerializerInfo{Serializer: codec, Framer: jsonserializer.Framer},
-	})
+	config.NegotiatedSerializer = runtime.NewSimpleNegotiatedSerializer(runtime.SerializerInfo{MediaType: runtime.ContentTypeJSON, Serializer: runtime.NoopEncoder{Decoder: decoder{}}})
 	config.Timeout = 0 // it would cut the watch
 	if config.QPS == 0 {
 		config.QPS = -1 // creators are waiting, and client-go's default is 5 a second
@@ -45,15 +39,11 @@ func newRESTClient(config *rest.Config) (*rest.RESTClient, error) {
 	return rest.UnversionedRESTClientFor(config)
 }
 
-// decoder has client-go decode a Status as one, and anything else of unknown type as an object.
+// decoder needs no scheme. Client-go leaves the type open only for the body of an error.
 type decoder struct{}
 
 func (decoder) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	if into == nil {
-		o, err := parse(data)
-		if string(o.fields["apiVersion"]) != `"v1"` || string(o.fields["kind"]) != `"Status"` {
-			return o, nil, err
-		}
 		into = &metav1.Status{}
 	}
 	return into, nil, json.Unmarshal(data, into)

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,7 +40,12 @@ func (c *client) inform(ctx context.Context, selector string, transform cache.Tr
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				options.Watch = true
-				return request(options).Watch(ctx)
+				body, err := request(options).Stream(ctx)
+				if err != nil {
+					return nil, err
+				}
+				reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+				return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), events{body, json.NewDecoder(body)}, reporter), nil
 			},
 		},
 		ObjectType: &object{},
@@ -64,6 +71,30 @@ func (c *client) inform(ctx context.Context, selector string, transform cache.Tr
 		},
 	})
 	informer.RunWithContext(ctx)
+}
+
+// events decodes a watch. Client-go's decoder would scan each object five times more, which is a tenth of a runner's work.
+type events struct {
+	body    io.Closer
+	decoder *json.Decoder
+}
+
+func (e events) Close() { _ = e.body.Close() }
+
+func (e events) Decode() (watch.EventType, runtime.Object, error) {
+	var event struct {
+		Type   watch.EventType
+		Object map[string]json.RawMessage
+	}
+	if err := e.decoder.Decode(&event); err != nil {
+		return "", nil, err
+	}
+	o := &object{fields: event.Object}
+	if event.Type != watch.Error {
+		return event.Type, o, o.takeMetadata()
+	}
+	status := &metav1.Status{}
+	return event.Type, status, json.Unmarshal(o.encode(), status)
 }
 
 // list waits for a resource that is not served, where the informer would back off for up to a minute.

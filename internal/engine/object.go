@@ -27,19 +27,24 @@ type object struct {
 	fields map[string]json.RawMessage
 }
 
-// UnmarshalJSON drops managedFields, which is often most of an object and which a write may leave out.
 func (o *object) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &o.fields); err != nil {
 		return err
 	}
+	return o.takeMetadata()
+}
+
+// takeMetadata decodes that one of the fields. It drops managedFields, which is often most of an object and which a write may leave out.
+func (o *object) takeMetadata() error {
 	encoded := o.fields["metadata"]
 	if !bytes.HasPrefix(encoded, []byte("{")) {
 		return errors.New("the object has no metadata")
 	}
 	delete(o.fields, "metadata")
-	err := utiljson.Unmarshal(encoded, &o.ObjectMeta)
-	o.ManagedFields = nil
-	return err
+	return utiljson.Unmarshal(encoded, &struct {
+		*metav1.ObjectMeta
+		ManagedFields json.RawMessage `json:"managedFields"`
+	}{ObjectMeta: &o.ObjectMeta})
 }
 
 func parse(data []byte) (*object, error) {

@@ -2,13 +2,11 @@ package engine
 
 import (
 	"encoding/json"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const stored = `{"kind":"Thing","metadata":{"name":"x","uid":"u","resourceVersion":"7","generation":1,"finalizers":["kept"],"managedFields":[{}],
@@ -83,20 +81,6 @@ func TestNumbersStayAsWritten(t *testing.T) {
 	}
 	if body := o.content().encode(); !strings.Contains(string(body), numbers) {
 		t.Errorf("got %s, want a body with %s", body, numbers)
-	}
-}
-
-func TestDecoderTellsAStatusFromAnObject(t *testing.T) {
-	for data, want := range map[string]bool{
-		`{"apiVersion":"v1","kind":"Status","code":410}`:                true,
-		`{"apiVersion":"v1","kind":"Status","metadata":{},"code":410}`:  true,
-		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{}}`:          false,
-		`{"apiVersion":"example.com/v1","kind":"Status","metadata":{}}`: false,
-	} {
-		obj, _, err := decoder{}.Decode([]byte(data), nil, nil)
-		if status, got := obj.(*metav1.Status); err != nil || got != want || got && status.Code != http.StatusGone {
-			t.Errorf("%s: got %#v and %v", data, obj, err)
-		}
 	}
 }
 

@@ -74,8 +74,6 @@ func StartWithLimits(ctx context.Context, dir string, limits Limits) (*Server, e
 	// The log is kept, on disk and in memory, back to the last snapshot. There is no follower that could need more.
 	c.SnapshotCount, c.SnapshotCatchUpEntries = logEntries, 1
 	c.MaxWalFiles = 0 // See startUpkeep.
-	// The log makes a write durable. The database is committed with each snapshot as well, and writes wait for every commit.
-	c.BackendBatchInterval = time.Second
 	c.WatchProgressNotifyInterval = 5 * time.Second
 	// A lone member waits out one election timeout before it leads, and can never lose the lead.
 	c.TickMs, c.ElectionMs = 20, 100
