@@ -32,6 +32,8 @@ func (o Object) Due() (time.Time, bool) {
 			return s.WithdrawAt, true
 		}
 		return s.Deadline, true
+	case o.Deleted != nil && len(o.Finalizers) > 0 && !slices.ContainsFunc(o.Finalizers, yields):
+		return time.Time{}, false
 	case o.HeldByInitializer() && len(o.initializersFinalizers()) == len(o.Finalizers):
 		return o.Deleted.Add(Grace), true
 	}
@@ -52,6 +54,9 @@ func (o Object) initializersFinalizers() []string {
 	})
 }
 
+// yields reports whether a finalizer is dropped after [Grace]. However long the garbage collector is away, it must not lose what it is to orphan.
+func yields(finalizer string) bool { return finalizer != metav1.FinalizerOrphanDependents }
+
 // Tick is the passing of time.
 type Tick struct{}
 
@@ -68,7 +73,7 @@ func (Tick) decide(o Object, now time.Time) (Decision, error) {
 	case s.Result == nil && o.Deleted == nil:
 		return o.moveTo(expire(s, now))
 	case o.Deleted != nil && len(o.Finalizers) > 0 && !now.Before(o.Deleted.Add(Grace)):
-		return Release{o.same(), nil}, nil
+		return Release{o.same(), withoutFinalizers(o.Finalizers, yields)}, nil
 	case len(o.initializersFinalizers()) < len(o.Finalizers):
 		return Release{o.same(), o.initializersFinalizers()}, nil
 	}
