@@ -77,7 +77,7 @@ linters:
             - {pkg: github.com/vestibule/vestibule, desc: "clients link this package, so only codecs are below it"}
         codecs:
           list-mode: lax
-          files: ["${base-path}/internal/{codec,outage}/**", "!$test"]
+          files: ["${base-path}/internal/{codec,outage,stack}/**", "!$test"]
           allow:
             - github.com/vestibule/vestibule/internal/codec
           deny:

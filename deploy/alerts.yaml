@@ -62,9 +62,9 @@ groups:
       summary: "The initializer configuration from the {{ $labels.source }} is invalid or cannot be read."
       description: "The server's log says why."
   - alert: VestibuleRuleMatchesNothing
-    expr: max by (job, source) (vestibule_configuration_problems{reason=~"ResourceNotFound|FieldNotFound"}) > 0
+    expr: max by (job, source) (vestibule_configuration_problems{reason=~"ResourceNotFound|FieldNotFound|FieldCannotWait"}) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: "A rule from the {{ $labels.source }} names a resource or a field that the server does not have."
+      summary: "A rule from the {{ $labels.source }} names a resource or a field that the server cannot gate."
       description: "The server's log names it."
