@@ -13,7 +13,7 @@ PORT ?= 8443
 BASE ?= 3bbc910
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run build test race kube-apiserver upstream-kube-apiserver run-cluster e2e operator chaos fuzz bench lint lint-modules generate verify-generated apidiff released-examples clean
+.PHONY: help demo run build test race kube-apiserver upstream-kube-apiserver run-cluster e2e operator chaos fuzz bench lint generate verify-generated apidiff released-examples clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -69,17 +69,10 @@ fuzz: ## Fuzz each parser for FUZZTIME
 bench: kube-apiserver upstream-kube-apiserver ## Measure against Kubernetes 1.34 (PATH or KUBE_BIN) and 1.9 (KUBE_1_9_BIN); see docs/reference/performance.md
 	go run ./test/load $(BENCHFLAGS)
 
-# These linters analyse every dependency, and would do so again for each module.
-DEEP_LINTERS = bodyclose,govet,nilnesserr,staticcheck,unused,wastedassign
-
 lint: ## Run golangci-lint, which has go vet's checks, on all code and tests
 	golangci-lint run
-	cd examples/operator && golangci-lint run --disable=$(DEEP_LINTERS)
-	cd kubernetes && golangci-lint run --disable=$(DEEP_LINTERS)
-
-lint-modules: ## Run on the other two modules the linters that take too long for lint
-	cd examples/operator && golangci-lint run --enable-only=$(DEEP_LINTERS)
-	cd kubernetes && golangci-lint run --enable-only=$(DEEP_LINTERS)
+	cd examples/operator && golangci-lint run
+	cd kubernetes && golangci-lint run
 
 generate: ## Rewrite the generated code
 	hack/generate.sh
