@@ -2,16 +2,19 @@ package collector
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -71,6 +74,9 @@ func (s *Stores) find(resource schema.GroupVersionResource) *store {
 
 // watch has pending objects too. Its objects may be the watch cache's own.
 func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	if options.SendInitialEvents != nil && !feature.DefaultFeatureGate.Enabled(features.WatchList) {
+		return nil, errors.New("the feature WatchList is off") // Storage would never say that the list has ended. After an error the reflector lists.
+	}
 	everything := storage.Everything
 	everything.AllowWatchBookmarks = options.AllowWatchBookmarks
 	return s.Watch(ctx, s.prefix, storage.ListOptions{ResourceVersion: options.ResourceVersion, SendInitialEvents: options.SendInitialEvents, Predicate: everything, Recursive: true})

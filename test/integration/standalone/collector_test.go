@@ -12,6 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/features"
+	"k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
 
 	"github.com/vestibule/vestibule/initialization"
 	"github.com/vestibule/vestibule/internal/testkit"
@@ -58,6 +61,22 @@ func (c client) keepsOrphaned(t *testing.T, obj *unstructured.Unstructured) {
 	got, err := c.get(t, obj)
 	testkit.Must(t, err)
 	testkit.Equal(t, "the owners", nil, got.GetOwnerReferences())
+}
+
+// This test is not parallel, since a feature gate is the whole process's.
+func TestCollectionWhateverServesWatches(t *testing.T) {
+	for _, watchList := range []bool{true, false} {
+		for _, cached := range []bool{true, false} {
+			t.Run(fmt.Sprintf("WatchList %t, watch cache %t", watchList, cached), func(t *testing.T) {
+				featuregatetesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.WatchList, watchList)
+				c := newClient(vestibuletest.Start(t, vestibuletest.Config{Args: []string{fmt.Sprint("--watch-cache=", cached)}}).Admin())
+				owner := c.mustCreate(t, configMap("default", "owner"))
+				dependent := c.mustCreate(t, ownedBy(owner, configMap("default", "dependent")))
+				c.cascade(t, owner, metav1.DeletePropagationBackground)
+				c.awaitGone(t, dependent)
+			})
+		}
+	}
 }
 
 func TestCascadingDeletion(t *testing.T) {
