@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -79,6 +80,8 @@ type caller struct {
 	cancel context.CancelFunc
 	// free tells it that the turn has been seen without a lease.
 	free chan struct{}
+	// leased is set once this replica has had the turn's lease.
+	leased atomic.Bool
 }
 
 type step struct {
@@ -117,6 +120,9 @@ func (p *Pusher) release() {
 	p.stop()
 	for ref, callers := range p.calls {
 		for _, c := range callers {
+			if !c.leased.Load() {
+				continue
+			}
 			writes.Go(func() {
 				if b := p.reviews.Tracker.Backend(ref.Resource); b != nil {
 					_, _, _ = p.reviews.Tracker.Decide(ctx, b, ref, rules.Claim{Turn: c.turn, Replica: p.Replica, Ends: true}) // If this fails, the lease runs out.
@@ -161,7 +167,8 @@ func (p *Pusher) Observe(ref tracker.Ref, turns []rules.Turn) {
 			p.calls[ref] = map[types.UID]*caller{}
 		}
 		ctx, cancel := context.WithDeadline(p.ctx, turn.Deadline)
-		c := &caller{turn, cancel, make(chan struct{}, 1)}
+		c := &caller{turn: turn, cancel: cancel, free: make(chan struct{}, 1)}
+		c.leased.Store(turn.Caller != nil && turn.Caller.Replica == p.Replica)
 		p.calls[ref][turn.UID] = c
 		go p.persist(ctx, ref, c, p.slotsOf(turn.Step))
 	}
@@ -193,7 +200,7 @@ func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, c *caller, slots 
 	}
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: 15 * time.Second}.DelayFunc()
 	for slots.Acquire(ctx, 1) == nil {
-		taken, err := p.try(ctx, ref, turn)
+		taken, err := p.try(ctx, ref, c)
 		slots.Release(1)
 		pause, free := taken.Sub(p.reviews.Tracker.Clock.Now()), c.free
 		switch {
@@ -212,7 +219,8 @@ func (p *Pusher) persist(ctx context.Context, ref tracker.Ref, c *caller, slots 
 }
 
 // try makes one call, and stores its answer. If another replica is making it, try returns when that one's lease ends.
-func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (taken time.Time, err error) {
+func (p *Pusher) try(ctx context.Context, ref tracker.Ref, c *caller) (taken time.Time, err error) {
+	turn := c.turn
 	defer func() {
 		if cause := recover(); cause != nil { // A compiled-in check's panic must not end the process.
 			err = fmt.Errorf("it panicked: %v", cause)
@@ -235,6 +243,7 @@ func (p *Pusher) try(ctx context.Context, ref tracker.Ref, turn rules.Turn) (tak
 	if turn.Caller.Replica != p.Replica {
 		return turn.Caller.Until, nil
 	}
+	c.leased.Store(true)
 
 	calling, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -173,11 +173,11 @@ func (f *filtered) isObserver(ctx context.Context) bool {
 // copyRevealed gives a held create the object as it was revealed, whatever has happened to it since.
 func (f *filtered) copyRevealed(answer *tracker.Outcome, into runtime.Object) error {
 	object := answer.Object()
-	if answer.Backend.Kind() == f.backend.Kind() {
+	if answer.Backend.Kind() == f.backend.Kind() && reflect.TypeOf(object) == reflect.TypeOf(into) {
 		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(object).Elem())
 		return nil
 	}
-	// Another version of a custom resource. The two have the stored form in common.
+	// Another version of the resource. The two have the stored form in common.
 	stored, err := runtime.Encode(answer.Backend.Codec, object)
 	if err != nil {
 		return err
