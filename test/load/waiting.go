@@ -87,7 +87,7 @@ func (b *bench) idle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		time.Sleep(idleTime) // The runtime returns to the system what the creates used.
+		time.Sleep(idleTime)           // The runtime returns to the system what the creates used.
 		const length = 2 * time.Minute // The runtime collects garbage once in that time, even if there is none.
 		r := &result{work: number(float64(n)) + " pending, idle CPU, against none", unit: "% of a core", note: fmt.Sprintf("%.0f MB more", grown/1e6)}
 		before := [2]time.Duration{sides[0].cpu(), sides[1].cpu()}
