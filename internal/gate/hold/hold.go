@@ -78,7 +78,7 @@ func (f *Filter) serveWrite(w http.ResponseWriter, arrived *http.Request, began 
 	until := began.Add(wait)
 	var update *kept
 	if req.Method != http.MethodPost {
-		update = &kept{header: req.Header.Clone()}
+		update = &kept{}
 	}
 	h, unanswered := f.runChain(w, req, update, until, replays)
 	defer h.Release()
@@ -106,11 +106,11 @@ func (f *Filter) runChain(w http.ResponseWriter, req *http.Request, update *kept
 	r.Replays, r.WaitEnds, r.Body = replays, until, sha256.New()
 	r.Apply = req.Method == http.MethodPatch && strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch+")
 	_, _ = io.WriteString(r.Body, req.Method+" "+req.URL.Path+"\n") // A hash never fails.
-	var copied io.Writer = r.Body
-	if update != nil {
-		copied = io.MultiWriter(r.Body, update)
-	}
 	inner := req.WithContext(inflight.With(req.Context(), r))
+	var copied io.Writer = r.Body
+	if update != nil { // The chain strips the headers that authenticate a request, and a second run needs them.
+		inner.Header, copied = req.Header.Clone(), io.MultiWriter(r.Body, update)
+	}
 	inner.Body = struct {
 		io.Reader
 		io.Closer

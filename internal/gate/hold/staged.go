@@ -25,10 +25,8 @@ const (
 	maxBodyBytes = 16 << 20
 )
 
-// kept is what it takes to run an update again. The handler chain strips the headers that authenticate it.
+// kept is the body of an update that may run again.
 type kept struct {
-	header http.Header
-
 	// A handler that has timed out may still be reading.
 	mu   sync.Mutex
 	body []byte
@@ -52,13 +50,13 @@ func (k *kept) bytes() []byte {
 func (k *kept) drop() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.header, k.body = nil, nil
+	k.body = nil
 }
 
 // again returns a copy of the request as it arrived.
 func (k *kept) again(req *http.Request) *http.Request {
 	req = req.WithContext(req.Context())
-	req.Header, req.Body = k.header, io.NopCloser(bytes.NewReader(k.bytes()))
+	req.Body = io.NopCloser(bytes.NewReader(k.bytes()))
 	return req
 }
 
