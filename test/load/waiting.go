@@ -74,28 +74,37 @@ func (s *server) goroutines(ctx context.Context) (n int, err error) {
 	return n, err
 }
 
-// idle compares, over the same seconds, the CPU time of a server that has many pending objects with that of one that has none.
+// idle compares, over the same seconds, the CPU time of three servers: with many pending objects, with none, and with as many ordinary ones.
 func (b *bench) idle(ctx context.Context) error {
+	// The runtime collects garbage once in this time, even if there is none.
+	const length = 2 * time.Minute
 	n := 100000 / b.shrink
 	return b.with(ctx, func(ctx context.Context, sides []*server) error {
+		pending, ordinary := sides[0], sides[2]
+		if err := ordinary.times(ctx, n, func() error { return ordinary.create(ctx, nil) }); err != nil {
+			return err
+		}
+		var grown float64
 		for _, s := range sides {
-			if err := s.configure(ctx, "initializers", work.Steps(1), func(string) string { return longTimeout }); err != nil {
+			err := s.configure(ctx, "initializers", work.Steps(1), func(string) string { return longTimeout })
+			if err == nil && s == pending {
+				grown, err = s.growth(ctx, func() error { return s.createPending(ctx, n) })
+			}
+			if err != nil {
 				return err
 			}
 		}
-		grown, err := sides[0].growth(ctx, func() error { return sides[0].createPending(ctx, n) })
-		if err != nil {
-			return err
+		time.Sleep(idleTime) // The runtime returns to the system what the creates used.
+		var before []time.Duration
+		for _, s := range sides {
+			before = append(before, s.cpu())
 		}
-		time.Sleep(idleTime)           // The runtime returns to the system what the creates used.
-		const length = 2 * time.Minute // The runtime collects garbage once in that time, even if there is none.
-		r := &result{work: number(float64(n)) + " pending, idle CPU, against none", unit: "% of a core", note: fmt.Sprintf("%.0f MB more", grown/1e6)}
-		before := [2]time.Duration{sides[0].cpu(), sides[1].cpu()}
 		time.Sleep(length)
-		for i, s := range sides {
-			r.samples[i] = series{100 * (s.cpu() - before[i]).Seconds() / length.Seconds()}
-		}
-		b.results = append(b.results, r)
-		return errors.Join(b.saveProfile(ctx, sides[0], fmt.Sprint("profile?seconds=", 50), "idle"), b.saveProfile(ctx, sides[0], "heap", "idle heap"))
-	}, vestibule("shipped", 0, nil), vestibule("shipped", 0, nil))
+		share := func(i int) series { return series{100 * (sides[i].cpu() - before[i]).Seconds() / length.Seconds()} }
+		title, unit := number(float64(n))+" pending, idle CPU, against ", "% of a core"
+		b.results = append(b.results,
+			&result{work: title + "none", unit: unit, samples: [2]series{share(0), share(1)}, note: fmt.Sprintf("%.0f MB more", grown/1e6)},
+			&result{work: title + "as many ordinary objects", unit: unit, samples: [2]series{share(0), share(2)}})
+		return b.profile(ctx, pending, "idle", func(time.Time) {})
+	}, vestibule("shipped", 0, nil), vestibule("shipped", 0, nil), vestibule("shipped", 0, nil))
 }
