@@ -73,7 +73,7 @@ func (c *client) inform(ctx context.Context, selector string, transform cache.Tr
 	informer.RunWithContext(ctx)
 }
 
-// events decodes a watch. Client-go's decoder would scan each object five times more, which is a tenth of a runner's work.
+// events decodes a watch. Client-go's decoder would scan each object four more times, which is a tenth of a runner's work.
 type events struct {
 	body    io.Closer
 	decoder *json.Decoder
