@@ -152,6 +152,8 @@ linters:
     rules:
       - {linters: [forbidigo], path-except: ^internal/gate/rules/}
       - {linters: [forbidigo], path: _test\.go$}
+      # With a cache that is partly warm, staticcheck misses some deprecations that it reports from a cold one.
+      - {linters: [nolintlint], text: 'is unused for linter "staticcheck"'}
 
 formatters:
   enable: [gofmt, goimports]
